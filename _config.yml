@@ -1,0 +1,33 @@
+title: Hidden Markov Models for Music
+author: the hmmusic authors
+copyright: "2027"
+only_build_toc_files: true
+exclude_patterns: [.venv, _build, data, .pytest_cache, "**.ipynb_checkpoints"]
+bibtex_bibfiles: [book/references.bib]
+
+execute:
+  execute_notebooks: force
+  timeout: 900
+  stderr_output: error
+
+parse:
+  myst_enable_extensions: [colon_fence, dollarmath, deflist]
+
+html:
+  extra_footer: >-
+    Prose under CC BY 4.0 and code under the MIT licence. The recordings keep their own licences.
+
+sphinx:
+  recursive_update: true
+  extra_extensions: [sphinx-mathjax-offline, sphinx.ext.autodoc]
+  local_extensions:
+    hmbook: book/_ext
+  config:
+    html_static_path: [book/static]
+    html_css_files: [book.css]
+    html_theme_options:
+      navbar_persistent: []  # otherwise the menu button is dead on phones
+    myst_heading_anchors: 3
+    bibtex_default_style: plain
+    nb_execution_show_tb: true
+    suppress_warnings: [mystnb.unknown_mime_type]  # plotly's JSON, which is for JupyterLab

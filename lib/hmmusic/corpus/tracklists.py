@@ -1,0 +1,146 @@
+"""Track lists: a reader's CSV, and the ISMIR 2004 contest's."""
+
+import csv
+import io
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path, PureWindowsPath
+
+from ..errors import InputError
+from ..tables import unguard
+from .folders import Entry
+
+MAX_MEGABYTES = 50
+_COLUMNS = {"path": "path", "filepath": "path", "file": "path", "filename": "path"}
+_COLUMNS |= {"genre": "genre", "artist": "artist", "title": "title"}
+
+
+def read_tracklist(tracklist: Path, labelled: bool = True) -> list[Entry]:
+    """The rows of a CSV with the columns path and genre, and perhaps artist and title."""
+    header, rows = _table(tracklist, {"path", "genre"} if labelled else {"path"})
+    finder = _Finder(tracklist.parent)
+    entries, missing = [], []
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{tracklist}, line {line}, has more cells than the header: "
+                "put quotes around a name that holds the separator"
+            )
+        row = {name: unguard(cell) for name, cell in zip(header, cells, strict=False) if name}
+        if not any(row.values()) or _header(cells) == header:
+            continue
+        if not row.get("path"):
+            raise InputError(f"{tracklist}, line {line}, has no path")
+        if path := finder.find(row["path"]):
+            inside = path.is_relative_to(tracklist.parent)
+            song = (path.relative_to(tracklist.parent) if inside else path).as_posix()
+            labels = (row.get(name, "") for name in ("genre", "artist", "title"))
+            entries.append(Entry(path, song, *labels)._replace(listed=True))  # type: ignore[arg-type]
+        else:
+            missing.append(f"{row['path']} (line {line})")
+    if missing:
+        raise InputError(
+            f"{tracklist} lists {len(missing)} missing file(s); paths start from the list's "
+            f"folder: {', '.join(missing)}"
+        )
+    return entries
+
+
+def ismir_list(folder: Path) -> Path | None:
+    """The track list, if `folder` is the ISMIR 2004 download or one part of its audio."""
+    places = [folder / "metadata/training", *folder.glob("*/metadata/training")]
+    if folder.parent.name == "audio":
+        places = [folder.parents[1] / "metadata" / folder.name]
+    return next((p / "tracklist.csv" for p in places if (p / "tracklist.csv").is_file()), None)
+
+
+def read_ismir(tracklist: Path) -> Iterator[Entry]:
+    """Labels come from the list, not the folders. Some listed files are said not to exist."""
+    audio = tracklist.parents[2] / "audio" / tracklist.parent.name
+    finder = _Finder(audio)
+    for line, cells in _rows(_read(tracklist), ","):
+        if len(cells) < 6:
+            raise InputError(f"{tracklist}, line {line}, lacks the contest's six columns")
+        genre, artist, _, title, _, song = cells[:6]
+        if genre != "class":
+            yield Entry(finder.find(song) or audio / song, song, genre, artist, title, listed=True)
+
+
+def _read(tracklist: Path) -> str:
+    if tracklist.stat().st_size > MAX_MEGABYTES * 1e6:
+        raise InputError(f"{tracklist} is over {MAX_MEGABYTES} MB, too large for a track list")
+    try:
+        return tracklist.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{tracklist} is not text in the UTF-8 encoding: save the track list as 'CSV UTF-8'"
+        ) from error
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The line number and stripped cells of each row that is not empty."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if any(cells := [cell.strip() for cell in cells]):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num} of the track list is not CSV: {error}") from error
+
+
+def _header(cells: list[str]) -> list[str]:
+    return [_COLUMNS.get(re.sub(r"[\W_]", "", cell.casefold()), "") for cell in cells]
+
+
+def _table(tracklist: Path, needed: set[str]) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+    """The header and the rows below it. The separator is whichever finds the most columns."""
+    text, found = _read(tracklist), []
+    for separator in ",;\t|":
+        rows = _rows(text, separator)
+        for _, cells in rows:
+            if needed <= set(header := _header(cells)):
+                found.append((header, rows))
+                break
+    if not found:
+        names = " and ".join(sorted(needed, reverse=True))
+        raise InputError(f"{tracklist} has no header row that names the column(s) {names}")
+    header, rows = max(found, key=lambda table: len(set(table[0])))
+    if twice := [name for name in header if name and header.count(name) > 1]:
+        raise InputError(f"{tracklist} has two columns that could be the {twice[0]}: remove one")
+    return header, rows
+
+
+class _Finder:
+    """Finds a listed path, also one that was written on Windows or macOS."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self.listing = root, cache(self._listing)
+
+    def find(self, written: str) -> Path | None:
+        path = Path(os.path.abspath(self.root / os.path.expanduser(written)))
+        if os.path.isfile(path):
+            return path
+        windows = PureWindowsPath(written)
+        # A drive means nothing here, so try the longest end of the path that is beside the list.
+        firsts = range(1, len(windows.parts)) if windows.drive else [0]
+        return next(filter(None, (self._loosely(windows.parts[i:]) for i in firsts)), None)
+
+    def _loosely(self, parts: tuple[str, ...]) -> Path | None:
+        path = self.root
+        for part in parts:
+            names = self.listing(path).get(self._fold(part), [])
+            path = Path(os.path.normpath(path / (names[0] if len(names) == 1 else part)))
+        return path if os.path.isfile(path) else None
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in os.listdir(folder) if os.path.isdir(folder) else []:
+            names.setdefault(self._fold(name), []).append(name)
+        return names
+
+    @staticmethod
+    def _fold(name: str) -> str:
+        return unicodedata.normalize("NFC", name).casefold()

@@ -1,0 +1,233 @@
+"""Samples to a (frames, dimensions) array. See the chapters on MFCCs and on features that see time.
+
+Everything is computed in float64, a block of frames at a time, and returned as float32.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+from scipy import fft
+
+from .errors import InputError
+
+FRAME, HOP = 512, 256  # the MA Toolbox's, in samples
+HTK_FRAME, HTK_HOP = 0.025, 0.010  # in seconds
+_CEPSTRA = np.arange(1, 13)  # HTK keeps c1 to c12
+_LIFTER = 1 + 11 * np.sin(np.pi * _CEPSTRA / 22)
+_BLOCK = 128  # frames at a time: few enough to stay in the processor's cache
+
+
+def mfcc(samples: ArrayLike, sr: int = 22050, *, coefficients: int = 8) -> np.ndarray:
+    """MFCCs by the MA Toolbox's recipe, as Flexer et al. used them: (frames, coefficients).
+
+    `samples` lie in [-1, 1]. Frames are 512 samples long and 256 apart, with no padding.
+    Coefficient 0, the frame's level, is the first column.
+
+    >>> mfcc(np.zeros(22050)).shape
+    (85, 8)
+    """
+    bank = ma_filterbank(sr)
+    if not 1 <= coefficients <= len(bank):
+        raise InputError(f"coefficients must be from 1 to {len(bank)}, not {coefficients}")
+    window = np.hanning(FRAME)
+    window *= 10 ** (96 / 20) * 2 / window.sum()  # a full-scale sine peaks at 96 dB
+    dct = 10 * fft.dct(np.eye(len(bank)), norm="ortho")[:, :coefficients]
+
+    def transform(frames: np.ndarray) -> np.ndarray:
+        power = _power(frames * window, FRAME)
+        return np.log10(np.maximum(power @ bank.T, 1)) @ dct
+
+    return _framewise(transform, samples, FRAME, HOP)
+
+
+@cache
+def ma_filterbank(sr: int = 22050) -> np.ndarray:
+    """The MA Toolbox's triangles of unit area: (bands, 257), with 36 bands at 22,050 Hz."""
+    edges = mel_to_hz(np.linspace(1, hz_to_mel(16000), 42))
+    edges[0] = 20
+    bank = _triangles(edges, fft.rfftfreq(FRAME, 1 / sr)) * (2 / (edges[2:] - edges[:-2]))[:, None]
+    bank = bank[edges[1:-1] < sr / 2]
+    bank.flags.writeable = False  # every caller shares this array
+    return bank
+
+
+def htk_mfcc(
+    samples: ArrayLike,
+    sr: int,
+    *,
+    channels: int = 20,
+    fmin: float = 0,
+    fmax: float | None = None,
+    preemphasis: float = 0.97,
+    power: bool = False,
+) -> np.ndarray:
+    """MFCCs c1 to c12 by HTK's recipe, as Karpov used them: (frames, 12).
+
+    `samples` lie in [-1, 1]. Frames are 25 ms long and 10 ms apart, rounded down to whole
+    samples. `channels` triangles span `fmin` to `fmax` Hz and weigh the magnitude spectrum,
+    or with `power` its square.
+
+    >>> htk_mfcc(np.zeros(11025), 11025).shape
+    (98, 12)
+    """
+    fmax = sr / 2 if fmax is None else fmax
+    if not 0 <= fmin < fmax <= sr / 2:
+        raise InputError(f"need 0 <= fmin < fmax <= {sr / 2:g} Hz, not {fmin:g} and {fmax:g}")
+    if channels <= len(_CEPSTRA):
+        raise InputError(f"12 cepstra need at least 13 channels, not {channels}")
+    length = int(HTK_FRAME * sr)
+    size = 1 << (length - 1).bit_length()
+    edges = np.linspace(hz_to_mel(fmin), hz_to_mel(fmax), channels + 2)
+    bank = _triangles(edges, hz_to_mel(fft.rfftfreq(size, 1 / sr)))
+    # HTK leaves out the bin nearest to each end of the range: by default DC and Nyquist.
+    bank[:, : int(fmin * size / sr + 1.5)] = bank[:, int(fmax * size / sr + 0.5) :] = 0
+    dct = fft.dct(np.eye(channels), norm="ortho")[:, _CEPSTRA] * _LIFTER
+
+    def transform(frames: np.ndarray) -> np.ndarray:
+        spectrum = _power(_htk_window(frames, preemphasis), size)
+        return np.log(np.maximum((spectrum if power else np.sqrt(spectrum)) @ bank.T, 1)) @ dct
+
+    return _framewise(transform, samples, length, int(HTK_HOP * sr))
+
+
+def lpcc(samples: ArrayLike, sr: int, *, order: int = 14, preemphasis: float = 0.97) -> np.ndarray:
+    """Cepstra c1 to c12 of each frame's linear predictor: (frames, 12).
+
+    The frames, window and lifter are those of `htk_mfcc`. A silent frame gives zeros.
+    """
+
+    def transform(frames: np.ndarray) -> np.ndarray:
+        weights, _ = levinson(autocorrelation(_htk_window(frames, preemphasis), order))
+        return lpc_to_cepstra(weights) * _LIFTER
+
+    length = int(HTK_FRAME * sr)
+    if not 1 <= order < length:
+        raise InputError(f"order must be from 1 to {length - 1}, not {order}")
+    return _framewise(transform, samples, length, int(HTK_HOP * sr), block=8 * _BLOCK)
+
+
+def autocorrelation(frames: np.ndarray, lags: int) -> np.ndarray:
+    """Each frame's products with itself at lags 0 to `lags`: (..., lags + 1)."""
+    length = frames.shape[-1]
+    products = [np.vecdot(frames[..., k:], frames[..., : length - k]) for k in range(lags + 1)]
+    return np.stack(products, axis=-1)
+
+
+def levinson(r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Levinson-Durbin: the predictor's weights and reflection coefficients, each (..., order).
+
+    `r` is an autocorrelation, (..., order + 1). The prediction of ``y[n]`` is
+    ``weights[0] * y[n - 1] + weights[1] * y[n - 2] + ...``
+    """
+    weights = np.zeros(r[..., 1:].shape)
+    reflections = np.zeros_like(weights)
+    error = r[..., 0].astype(float)
+    for i in range(weights.shape[-1]):
+        unexplained = r[..., i + 1] - np.vecdot(weights[..., :i], r[..., i:0:-1])
+        # Silence, or a signal already predicted perfectly, leaves nothing to explain.
+        k = unexplained / np.where(error > 1e-12 * r[..., 0], error, np.inf)
+        weights[..., :i] -= k[..., None] * weights[..., :i][..., ::-1]
+        weights[..., i] = reflections[..., i] = k
+        error = error * (1 - k**2)
+    return weights, reflections
+
+
+def lpc_to_cepstra(weights: np.ndarray, count: int = 12) -> np.ndarray:
+    """Cepstra c1 to c`count` of the all-pole filter with these predictor weights."""
+    cepstra = np.zeros((*weights.shape[:-1], count))
+    cepstra[..., : weights.shape[-1]] = weights[..., :count]
+    for n in range(2, count + 1):
+        k = np.arange(max(1, n - weights.shape[-1]), n)
+        cepstra[..., n - 1] += np.vecdot(k / n * cepstra[..., k - 1], weights[..., n - k - 1])
+    return cepstra
+
+
+def with_deltas(frames: np.ndarray, order: int = 2) -> np.ndarray:
+    """Append deltas and, at order 2, accelerations: (frames, (order + 1) * dimensions).
+
+    Both are backward differences, as on Karpov's slide. The first frame's are zero.
+
+    >>> with_deltas(np.array([[1.0], [4.0], [9.0]]))
+    array([[1., 0., 0.],
+           [4., 3., 3.],
+           [9., 5., 2.]])
+    """
+    parts = [np.asarray(frames)]
+    for _ in range(order):
+        parts.append(np.diff(parts[-1], axis=0, prepend=parts[-1][:1]))
+    return np.hstack(parts)
+
+
+def texture_windows(frames: np.ndarray, length: int, hop: int) -> np.ndarray:
+    """The mean, then the variance, over `length` frames every `hop`: (windows, 2 * dimensions).
+
+    >>> texture_windows(np.arange(6.0)[:, None], length=4, hop=2)
+    array([[1.5 , 1.25],
+           [3.5 , 1.25]], dtype=float32)
+    """
+    if min(length, hop) < 1:
+        raise InputError(f"length and hop must be at least 1, not {length} and {hop}")
+    if len(frames) < length:
+        raise InputError(f"{len(frames)} frames are too few for a texture window of {length}")
+    values = np.asarray(frames, float)
+    # One array for each place in the window keeps every sum long and contiguous.
+    places = [values[i : len(values) - length + i + 1 : hop] for i in range(length)]
+    mean = sum(places) / length
+    variance = sum((place - mean) ** 2 for place in places) / length
+    return np.hstack([mean, variance], dtype=np.float32)
+
+
+def hz_to_mel(hz: ArrayLike) -> np.ndarray:
+    """The mel scale that HTK and the MA Toolbox share."""
+    return 1127 * np.log1p(np.asarray(hz) / 700)
+
+
+def mel_to_hz(mel: ArrayLike) -> np.ndarray:
+    """The inverse of `hz_to_mel`."""
+    return 700 * np.expm1(np.asarray(mel) / 1127)
+
+
+def _triangles(edges: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Triangles of unit height on each three neighbouring edges: (edges - 2, points)."""
+    corners = sliding_window_view(edges, 3)
+    return np.array([np.interp(points, three, [0, 1, 0]) for three in corners])
+
+
+def _power(frames: np.ndarray, size: int) -> np.ndarray:
+    spectrum = fft.rfft(frames, size)
+    return spectrum.real**2 + spectrum.imag**2
+
+
+def _htk_window(frames: np.ndarray, preemphasis: float) -> np.ndarray:
+    """Pre-emphasis inside each frame, then a Hamming window, at 16-bit scale."""
+    emphasised = frames.astype(float)
+    emphasised[:, 1:] -= preemphasis * emphasised[:, :-1]
+    emphasised[:, 0] *= 1 - preemphasis
+    emphasised *= 32768 * np.hamming(frames.shape[1])
+    return emphasised
+
+
+def _framewise(
+    transform: Callable[[np.ndarray], np.ndarray],
+    samples: ArrayLike,
+    length: int,
+    hop: int,
+    block: int = _BLOCK,
+) -> np.ndarray:
+    """Cut `samples` into overlapping frames and apply `transform` to them."""
+    samples = np.asarray(samples)
+    if samples.ndim != 1 or samples.dtype.kind != "f":
+        raise InputError(
+            "samples must be one channel of floats in [-1, 1], "
+            f"not {samples.dtype} of shape {samples.shape}"
+        )
+    if len(samples) < length:
+        raise InputError(f"{len(samples)} samples are too few for a frame of {length}")
+    if not np.isfinite([samples.min(), samples.max()]).all():
+        raise InputError("the samples hold NaN or infinity")
+    frames = sliding_window_view(samples, length)[::hop]
+    blocks = [transform(frames[i : i + block]) for i in range(0, len(frames), block)]
+    return np.concatenate(blocks, dtype=np.float32)

@@ -1,0 +1,121 @@
+"""The log density of frames under each state's mixture, for training and scoring alike.
+
+Frames are held in *tiles*, (tiles, dimensions, lanes), so that one `load` fetches one dimension
+of 16 or 32 neighbouring frames. The tiles' dtype sets the precision.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .lanes import BYTES, LOG_ZERO, exp, full, kernel, load, log, maximum, store
+from .parameters import Parameters, as_sequences, checked
+
+
+def log_densities(frames: ArrayLike, model: Parameters) -> np.ndarray:
+    """log b_j(x_t), as (frames, states): what the recursions take."""
+    model = checked(model)
+    (x,) = as_sequences([frames], model.means.shape[-1])
+    centre = x.mean(axis=0, dtype=float)
+    tiles, _ = as_tiles([x], centre[None], np.float64)
+    return _log_densities(tiles, model, centre)[:, : len(x)].T
+
+
+def as_tiles(
+    sequences: list[np.ndarray], centres: np.ndarray, dtype: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Tile each sequence, less its centre. Also returns each one's first tile and length, (n, 2).
+
+    Measuring from a centre keeps a large constant in a dimension from using up the precision.
+    """
+    lanes = BYTES // np.dtype(dtype).itemsize
+    lengths = np.array([len(x) for x in sequences])
+    counts = -(-lengths // lanes)
+    spans = np.column_stack([counts.cumsum() - counts, lengths])
+    tiles = _zeros((counts.sum(), centres.shape[1], lanes), np.dtype(dtype))
+    for x, centre, (first, _) in zip(sequences, centres, spans, strict=True):
+        _fill(tiles[first:], x, centre)
+    return tiles, spans
+
+
+@kernel
+def _zeros(shape: tuple[int, int, int], dtype: Any) -> np.ndarray:
+    return np.zeros(shape, dtype)  # unlike NumPy, Numba aligns arrays for vector loads
+
+
+@kernel
+def _fill(tiles: np.ndarray, x: np.ndarray, centre: np.ndarray) -> None:
+    lanes = tiles.shape[2]
+    for k in range(-(-len(x) // lanes)):
+        for d in range(x.shape[1]):
+            for lane in range(min(lanes, len(x) - k * lanes)):
+                tiles[k, d, lane] = x[k * lanes + lane, d] - centre[d]
+
+
+@kernel
+def gaussian_table(
+    weights: np.ndarray, means: np.ndarray, variances: np.ndarray, centre: np.ndarray, table: Any
+) -> None:
+    """Write each log(weight * density) as c - sum((a x + b)^2), a form that does not cancel.
+
+    A row of `table`, (states * mix, 2 * dimensions + 1), holds each dimension's a and b, then c.
+    """
+    states, mix, dimensions = means.shape
+    for j in range(states):
+        for m in range(mix):
+            g, c, volume = j * mix + m, max(math.log(weights[j, m]), LOG_ZERO), 1.0
+            for d in range(dimensions):
+                table[g, 2 * d] = 1 / math.sqrt(2 * variances[j, m, d])
+                table[g, 2 * d + 1] = table[g, 2 * d] * (centre[d] - means[j, m, d])
+                volume *= 2 * math.pi * variances[j, m, d]
+                if d == dimensions - 1 or not 1e-100 < volume < 1e100:  # few logs, no overflow
+                    c, volume = c - math.log(volume) / 2, 1.0
+            table[g, 2 * dimensions] = c
+
+
+@kernel
+def gaussian(tiles: np.ndarray, k: int, table: np.ndarray, g: int) -> Any:
+    """log(weight * density) of tile `k` under Gaussian `g`."""
+    dimensions = tiles.shape[1]
+    score = full(tiles, table[g, 2 * dimensions])
+    for d in range(dimensions):
+        z = load(tiles, (k, d, 0)) * table[g, 2 * d] + table[g, 2 * d + 1]
+        score -= z * z
+    return score
+
+
+@kernel
+def mixture(
+    tiles: np.ndarray, k: int, table: np.ndarray, j: int, mix: int, shares: np.ndarray, at: int
+) -> tuple[Any, Any]:
+    """The log density of tile `k` under state `j`, by log-sum-exp over its `mix` Gaussians.
+
+    Each Gaussian's part is left in ``shares[at, g]``. The second result is the parts' sum.
+    """
+    if mix == 1:
+        return gaussian(tiles, k, table, j), full(tiles, 1)
+    best, parts = full(tiles, -np.inf), full(tiles, 0)
+    for g in range(j * mix, (j + 1) * mix):
+        score = gaussian(tiles, k, table, g)
+        store(shares, (at, g, 0), score)
+        best = maximum(best, score)
+    for g in range(j * mix, (j + 1) * mix):
+        part = exp(load(shares, (at, g, 0)) - best)
+        store(shares, (at, g, 0), part)
+        parts += part
+    return best + log(parts), parts
+
+
+@kernel
+def _log_densities(tiles: np.ndarray, model: Parameters, centre: np.ndarray) -> np.ndarray:
+    states, mix, dimensions = model.means.shape
+    lanes = tiles.shape[2]
+    table = np.empty((states * mix, 2 * dimensions + 1))
+    gaussian_table(model.weights, model.means, model.variances, centre, table)
+    shares, log_b = np.empty((1, states * mix, lanes)), np.empty((states, len(tiles) * lanes))
+    for k in range(len(tiles)):
+        for j in range(states):
+            store(log_b, (j, k * lanes), mixture(tiles, k, table, j, mix, shares, 0)[0])
+    return log_b
