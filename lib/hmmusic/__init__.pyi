@@ -28,3 +28,6 @@ from .models.wrappers import fit_gmm as fit_gmm
 from .models.wrappers import fit_hmm as fit_hmm
 from .models.wrappers import parameters_of as parameters_of
 from .tables import published as published
+from .replication import replicate as replicate
+from .studies.run import start_run as start_run
+from .tables import recorded as recorded

@@ -93,7 +93,7 @@ def random_split(
     counts, member = _group_counts(genres, groups)
     for genre, sizes in zip(np.unique(np.asarray(genres)), counts.T, strict=True):
         if np.count_nonzero(sizes) < 2:
-            raise InputError(f"{genre} has only one, so it cannot be on both sides")
+            raise InputError(f"{genre} has only one, which cannot be on both sides")
     rng, totals = np.random.default_rng(seed), counts.sum(axis=0)
 
     def miss(taken: np.ndarray) -> float:

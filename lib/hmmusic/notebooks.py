@@ -1,5 +1,6 @@
 """Running a notebook with papermill, and leaving nothing of the machine in it."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -22,8 +23,17 @@ class _ThisPython(AsyncKernelManager):
         super().__init__(kernel_spec_manager=specs, transport_encryption="auto", **options)
 
 
-def execute(path: Path, parameters: Mapping[str, Any] | None = None) -> nbformat.NotebookNode:
-    """Run a notebook. What it writes to standard error goes to ours as well."""
+class _Watched(_ThisPython):
+    """The same, with progress bars."""
+
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+        await super().start_kernel(env={**os.environ, "HMMUSIC_PROGRESS": "1"}, **options)
+
+
+def execute(
+    path: Path, parameters: Mapping[str, Any] | None = None, *, progress: bool = False
+) -> nbformat.NotebookNode:
+    """Run a notebook. What it writes to standard error, such as `progress`, goes to ours too."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             notebook = papermill.execute_notebook(
@@ -31,13 +41,13 @@ def execute(path: Path, parameters: Mapping[str, Any] | None = None) -> nbformat
                 Path(folder, path.name),
                 dict(parameters or {}),
                 kernel_name="python3",
-                kernel_manager_class=_ThisPython,
+                kernel_manager_class=_Watched if progress else _ThisPython,
                 progress_bar=False,
                 request_save_on_cell_execute=False,
                 stderr_file=sys.stderr,
             )
         except papermill.PapermillExecutionError as error:
-            if error.ename in ("InputError", "AudioError"):
+            if error.ename in ("InputError", "AudioError", "Unsupported"):
                 raise InputError(error.evalue) from None
             raise
     notebook.metadata = {

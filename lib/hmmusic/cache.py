@@ -1,0 +1,65 @@
+"""The disposable cache of features, models and scores, on joblib's `Memory`."""
+
+import pickle
+import zlib
+from collections.abc import Callable
+from functools import cache, wraps
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import joblib
+
+from .errors import InputError
+from .locations import PACKAGE, cache_folder, source_digest
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def cached(function: Callable[P, T]) -> Callable[P, T]:
+    """Remember `function`'s results by its arguments and by the version of all the code.
+
+    An argument with a `sha256` counts as that checksum, so a file that moves is not worked on
+    again and a file that changes is.
+    """
+
+    @wraps(function)
+    def remembered(*args: P.args, **kwargs: P.kwargs) -> T:
+        key = function.__module__, function.__name__, _by_content(args), kwargs
+        entry = _store(cache_folder())
+
+        def compute() -> T:
+            return function(*args, **kwargs)
+
+        match entry(key, compute):
+            case (checksum, bytes(data)) if zlib.crc32(data) == checksum:
+                return pickle.loads(data)
+        # joblib recomputes an entry that does not load. This one loaded, but is damaged.
+        (_, data), _ = entry.call(key, compute)
+        return pickle.loads(data)
+
+    return remembered
+
+
+def _by_content(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return [_by_content(item) for item in value]
+    return getattr(value, "sha256", value)
+
+
+def _entry(key: Any, compute: Callable[[], Any]) -> tuple[int, bytes]:
+    data = pickle.dumps(compute(), protocol=5)
+    return zlib.crc32(data), data
+
+
+@cache
+def _store(folder: Path) -> Any:
+    libraries = [version(name) for name in ("av", "soxr", "numpy", "scipy", "numba")]
+    code = joblib.hash([source_digest(PACKAGE), libraries])[:16]
+    try:
+        return joblib.Memory(folder / "results" / code, verbose=0).cache(_entry, ["compute"])
+    except OSError as error:
+        raise InputError(
+            f"the cache {folder} cannot be written: set HMMUSIC_CACHE to another folder"
+        ) from error

@@ -1,0 +1,69 @@
+"""The `hmmusic` command. It imports the rest of the library only once it has work to do."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from .errors import InputError
+
+_CORPUS = (
+    "bundled, emotify, a folder with one subfolder a genre, a CSV with the columns path and genre, "
+    "or the unpacked ISMIR 2004 download"
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"hmmusic: {message} (see {self.prog} --help)\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    main = _Parser(prog="hmmusic", description="Hidden Markov models for music.")
+    commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        sub.add_argument(
+            "--jobs", type=int, default=-1, metavar="N", help="processes (default: one a core)"
+        )
+        return sub
+
+    sub = command("replicate", "run both replications and write their tables and pages")
+    sub.add_argument("corpus", nargs="?", default="bundled", metavar="CORPUS", help=_CORPUS)
+    sub.add_argument("--out", required=True, metavar="DIR", help="the folder for the results")
+    sub.add_argument("--study", choices=["flexer", "karpov"], help="run only this study")
+    sub.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    sub.add_argument("--scheduler", default="", metavar="ADDRESS", help="a Dask scheduler to use")
+    sub.add_argument(
+        "--genres",
+        type=lambda text: text.split(","),
+        default=[],
+        metavar="A,B,C",
+        help="the genres of Karpov's three-genre experiments (default: the three largest)",
+    )
+    return main
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(parser().parse_args(arguments))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up, as after Ctrl-C
+    try:
+        _run(options.pop("command"), options)
+    except BrokenPipeError:  # whoever reads the table, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (InputError, OSError) as error:
+        print("hmmusic:", *str(error).splitlines(), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("hmmusic: interrupted; the same command resumes the work", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _run(command: str, options: dict) -> None:
+    import hmmusic
+
+    hmmusic.replicate(**options)
