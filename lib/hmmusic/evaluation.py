@@ -63,6 +63,24 @@ def artist_groups(artists: ArrayLike) -> np.ndarray:
     return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
 
 
+def resampled_counts(artists: ArrayLike, draws: int = 10_000, seed: int = 0) -> np.ndarray:
+    """The bootstrap by artist: how often each song is in each resample, as (draws, songs).
+
+    A resample draws as many artists as there are, with replacement, and takes all their songs.
+    """
+    _, group = np.unique(artist_groups(artists), return_inverse=True)
+    count = group.max() + 1
+    return np.random.default_rng(seed).multinomial(count, [1 / count] * count, draws)[:, group]
+
+
+def mean_interval(values: ArrayLike, artists: ArrayLike, level: float = 95) -> tuple[float, float]:
+    """A percentile interval for the mean of one value a song, from resampling the artists."""
+    counts = resampled_counts(artists)
+    means = counts @ np.asarray(values, float) / counts.sum(axis=1)
+    low, high = np.percentile(means, [50 - level / 2, 50 + level / 2])
+    return float(low), float(high)
+
+
 def stratified_folds(
     genres: ArrayLike, folds: int = 10, *, groups: ArrayLike | None = None, seed: int = 0
 ) -> np.ndarray:
