@@ -43,7 +43,7 @@ def load_audio(path: str | os.PathLike[str], sr: int = 22050) -> np.ndarray:
         raise InputError(f"sr must be a positive number of samples a second, not {sr}")
     samples = bytearray()  # grows in place, where a list of pieces would be held twice
     with _open(path) as container:
-        promised = _promised_seconds(container, os.path.getsize(path))
+        promised = _promised_seconds(container, path)
         _check_length(path, promised)
         for chunk in _mono_chunks(_frames(container, path), sr):
             if not np.isfinite(chunk).all():
@@ -74,27 +74,42 @@ def _open(path: str | os.PathLike[str]) -> Iterator[InputContainer]:
         raise AudioError(path, "is empty")
     # FFmpeg gets an open file and no protocols, so neither a name nor a playlist in disguise
     # can make it read anything else.
-    options = {"protocol_whitelist": "none"}
+    options, tagged = {"protocol_whitelist": "none"}, False
     try:
-        with (
-            open(path, "rb") as file,
-            av.open(file, "r", container_options=options, metadata_errors="replace") as container,
-        ):
-            if not container.streams.audio:
-                raise AudioError(path, "holds no audio")
-            yield container
+        with open(path, "rb", buffering=0) as file:
+            tagged = _head(path).startswith(b"ID3")
+            # It takes a hint from the name: it needs ".mp3" to get past large cover art, and
+            # takes a name with "%d" for a series of images.
+            file.name = "recording" + (".mp3" if tagged else Path(path).suffix[:6])
+            with av.open(file, "r", container_options=options, metadata_errors="replace") as opened:
+                if not opened.streams.audio:
+                    raise AudioError(path, "holds no audio")
+                yield opened
     except PermissionError as error:
         raise AudioError(path, "cannot be opened: permission denied") from error
     except (av.FFmpegError, OSError) as error:
-        raise AudioError(path, "is not readable as audio: it holds no audio stream") from error
+        reason = (
+            "has tags but holds no audio that decodes" if tagged else "is not readable as audio"
+        )
+        raise AudioError(path, reason) from error
 
 
-def _promised_seconds(container: InputContainer, size: int) -> float:
+def _head(path: str | os.PathLike[str]) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(8)
+
+
+def _promised_seconds(container: InputContainer, path: str | os.PathLike[str]) -> float:
     """The length that the file's header states, or 0 if it states none."""
-    stream = container.streams.audio[0]
+    stream, size = container.streams.audio[0], os.path.getsize(path)
     if not stream.duration or not stream.time_base:
         return 0.0
     seconds = float(stream.duration * stream.time_base)
+    if container.format.name == "wav":
+        # FFmpeg quietly prefers the file's size to the header's. A recorder that could not go
+        # back to fill the header in leaves a size of 2 GB or 4 GB there.
+        stated = int.from_bytes(_head(path)[4:], "little")
+        return seconds * stated / size if size < stated < 0x7FFF0000 else seconds
     # Without a header FFmpeg guesses the length from the file's size and its first bit rate.
     # A length that needs more bytes than the file has cannot be that guess.
     maybe_guessed = 0 < (stream.bit_rate or 0) * seconds / 8 <= 1.01 * size

@@ -24,7 +24,9 @@ from .tracklists import ismir_list, read_ismir, read_tracklist
 _AUDIO = re.compile(
     r"\.(aac|aif[cf]?|amr|ape|au|caf|flac|m4[abp]|mka|mp[23c]|og[ag]|opus|wave?|wma|wv)$", re.I
 )
-_NOBODY = re.compile(r"\W*(unknown(artist)?|various(artists)?|n/a|magnatunecompilation)?\W*")
+_NOBODY = re.compile(
+    r"[(<\[]?(unknown(artist)?|various(artists)?|n/a|magnatunecompilation|[-?]*)[])>]?"
+)
 
 
 @dataclass(frozen=True)

@@ -203,8 +203,8 @@ def table2(scores: pd.DataFrame, predicted: pd.DataFrame | None = None) -> pd.Da
     """Table 2, from `heldout` and `predictions`. A pair's figures stand on its HMM's row."""
     table = designs().set_index("nr")
     table["likeli"] = scores.groupby("nr").viterbi.mean()
-    signs = sign_tests(scores)[: len(PAIRS)].set_index("hmm").convert_dtypes(convert_floating=False)
-    table = table.join(signs[["n", "h_gt_g"]]).join(signs.z.astype(float))
+    signs = sign_tests(scores)[: len(PAIRS)].set_index("hmm")
+    table = table.join(signs[["n", "h_gt_g", "z"]].astype({"n": "Int64", "h_gt_g": "Int64"}))
     table[["acc", "stddev", "t"]] = np.nan
     if predicted is not None:
         folds = fold_accuracies(predicted)

@@ -53,7 +53,7 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     def ours(row: pd.Series) -> str:
         level = 99 if row.kind == "difference" else 95
         low, high = row[f"low{level}"], row[f"high{level}"]
-        return f"{row.ours:+z.1f} ({level} %: {low:+z.1f} to {high:+z.1f})"
+        return f"{round(row.ours, 9):+z.1f} ({level} %: {low:+z.1f} to {high:+z.1f})"
 
     columns = {
         "Claim": table.study + ": " + table.claim,
@@ -62,6 +62,13 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
         "Verdict": table.verdict,
     }
     return pd.DataFrame(columns)
+
+
+def markdown(table: pd.DataFrame) -> str:
+    """`readable`, for the README."""
+    text = readable(table)
+    rows = [text.columns, ["---"] * text.shape[1], *text.to_numpy()]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def _flexer(tables: Callable[[str], pd.DataFrame], weights: pd.DataFrame) -> Iterator[_Claim]:
@@ -93,14 +100,21 @@ def _karpov(tables: Callable[[str], pd.DataFrame], weights: pd.DataFrame) -> Ite
     clips["right"] = clips.tested * (clips.genre == clips.predicted)
 
     def accuracy(rows: pd.DataFrame) -> np.ndarray:
-        sums = [genre.groupby("song")[["right", "tested"]].sum() for _, genre in rows.groupby("genre")]
+        sums = [
+            genre.groupby("song")[["right", "tested"]].sum() for _, genre in rows.groupby("genre")
+        ]
         totals = [weights[each.index] @ each for each in sums]
         return 100 * np.mean([total.right / total.tested for total in totals], axis=0)
 
     ours = {key: accuracy(rows) for key, rows in clips.groupby(KEYS)}
     paper = published("karpov").query("true == predicted").groupby(KEYS).percent.mean()
     mfcc, deltas, lpcc, three, four, five, by_song, _ = EXPERIMENTS
-    yield "four genres are told apart above chance", "difference", paper[deltas] - 25, ours[deltas] - 25
+    yield (
+        "four genres are told apart above chance",
+        "difference",
+        paper[deltas] - 25,
+        ours[deltas] - 25,
+    )
     for text, kind, a, b in [
         ("deltas and accelerations help", "difference", deltas, mfcc),
         ("LPC cepstra do as well as MFCCs", "no difference", lpcc, mfcc),

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+# Runs a command with an empty cache of its own, so that it computes everything.
+FRESH := cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && HMMUSIC_CACHE=$$cache
+
+.PHONY: book test lab refresh bench record
+
+book: $(INSTALLED)
+	rm -rf _build/html _build/.doctrees
+	$(FRESH) $(BIN)/jupyter-book build --warningiserror --keep-going .
+
+test: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest --doctest-modules --nbval --nbval-current-env lib tests notebooks
+
+lab: $(INSTALLED)
+	$(BIN)/jupyter lab notebooks
+
+refresh: $(INSTALLED)
+	$(FRESH) $(BIN)/python tools/refresh.py $(NOTEBOOKS)
+
+bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/bench.py $(ARGS)
+
+record: $(VENV)/.bench
+	$(BIN)/python tools/record.py $(PARTS)
+
+$(INSTALLED): requirements.txt pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -r requirements.txt -e .
+	touch $@
+
+$(VENV)/.bench: $(INSTALLED)
+	$(BIN)/pip install --quiet -r requirements.txt -e '.[bench]'
+	touch $@

@@ -1,0 +1,239 @@
+"""Time hmmusic beside its peers, on real frames, through the public functions: `make bench`.
+
+Times are CPU time on one core, the best of several runs, after a first run that compiles.
+The run fails if an answer of ours disagrees with the float64 one of hmmlearn or scipy.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
+
+import numpy as np
+import pandas as pd
+import peers
+from hmmlearn.hmm import GMMHMM
+from scipy.stats import gmean
+
+import hmmusic
+
+Row = dict[str, Any]
+
+
+class Shape(NamedTuple):
+    states: int
+    mix: int
+    features: str
+    frames: int  # a song's or clip's
+    models: int = 50
+    topology: str = "ergodic"
+
+    def __str__(self) -> str:
+        kind = f"GMM {self.mix}" if self.states == 1 else f"HMM {self.states}×{self.mix}"
+        return f"{kind}{' left-to-right' * (self.topology != 'ergodic')}, {self.features}"
+
+
+SHAPES = [
+    # Table 2's. 5,168 frames are one minute.
+    Shape(10, 1, "8 MFCCs", 5168, 700),
+    Shape(3, 3, "8 MFCCs", 20672),
+    Shape(6, 5, "8 MFCCs", 5168),
+    Shape(3, 3, "16 texture", 1032, 700),
+    Shape(1, 10, "8 MFCCs", 5168, 700),
+    Shape(1, 9, "8 MFCCs", 20672),
+    Shape(1, 30, "8 MFCCs", 5168),
+    Shape(1, 9, "16 texture", 1032, 700),
+    # Karpov's
+    Shape(4, 1, "12 HTK", 1000, 50, "left-to-right"),
+    Shape(5, 1, "36 HTK", 1000, 50, "left-to-right"),
+    # Neither's
+    Shape(4, 2, "13 MFCCs", 2584),
+    Shape(12, 4, "20 MFCCs", 2584),
+    Shape(1, 16, "13 MFCCs", 2584),
+    Shape(1, 50, "20 MFCCs", 2584),
+]
+FEATURES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "8 MFCCs": hmmusic.mfcc,
+    "13 MFCCs": lambda x: hmmusic.mfcc(x, coefficients=13),
+    "20 MFCCs": lambda x: hmmusic.mfcc(x, coefficients=20),
+    "16 texture": lambda x: hmmusic.texture_windows(hmmusic.mfcc(x), 10, 5),
+    "12 HTK": lambda x: hmmusic.htk_mfcc(x, 22050),
+    "36 HTK": lambda x: hmmusic.with_deltas(hmmusic.htk_mfcc(x, 22050)),
+}
+
+
+def timed(
+    job: Callable[[], Any], clock: Callable[[], float] = time.process_time
+) -> tuple[float, Any]:
+    """The best time of up to 15 runs, or of as many as fit in a second, but at least two."""
+    times: list[float] = []
+    while len(times) < 2 or (len(times) < 15 and sum(times[1:]) < 1):
+        began = clock()
+        answer = job()
+        times.append(clock() - began)
+    return min(times), answer
+
+
+def two_cores(job: Callable[[], Any]) -> float:
+    """How much more work two threads do than one, by the wall clock."""
+    with ThreadPoolExecutor(2) as pool:
+        both, _ = timed(lambda: list(pool.map(lambda _: job(), range(2))), time.perf_counter)
+    return 2 * timed(job, time.perf_counter)[0] / both
+
+
+def fit(shape: Shape, clips: Any, **options: Any) -> Any:
+    if shape.states == 1:
+        return hmmusic.fit_gmm(clips, shape.mix, **options)
+    return hmmusic.fit_hmm(clips, shape.states, shape.mix, topology=shape.topology, **options)
+
+
+def exact(songs: np.ndarray, model: hmmusic.Parameters, method: str) -> np.ndarray:
+    """hmmlearn's log-domain answer, in float64."""
+    twin = GMMHMM(*model.weights.shape)
+    twin.startprob_, twin.transmat_, twin.weights_, twin.means_, twin.covars_ = model
+    score = twin.score if method == "forward" else lambda x: twin.decode(x)[0]
+    return np.array([score(x.astype(float)) / len(x) for x in songs])
+
+
+def scoring(shape: Shape, songs: np.ndarray) -> Iterator[Row]:
+    """Peers score a large batch under one model; their cost for each further model is the same."""
+    distinct = [fit(shape, x, max_iter=5) for x in songs[:10]]
+    models, ours = (distinct * shape.models)[: shape.models], songs[:50]
+    model = hmmusic.parameters_of(models[0])
+    for method in ("viterbi", "forward") if shape.states > 1 else ("forward",):
+
+        def job(method: str = method) -> np.ndarray:
+            return hmmusic.log_likelihoods(ours, models, method=method)
+
+        seconds, scores = timed(job)
+        truth = exact(ours[:4], model, method)
+        if not (abs(scores[:4, 0] - truth) <= np.maximum(1e-4, 1e-6 * abs(truth))).all():
+            sys.exit(f"{shape}, {method}: our scores are {scores[:4, 0]}, not {truth}")
+        row = {"stage": f"All pairs, HMM, {method}" if shape.states > 1 else "All pairs, GMM"}
+        size = f"{shape.frames} frames, {len(models)} models"
+        times: Row = {"ours": seconds / scores.size, "two cores": two_cores(job)}
+        differ = set()
+        for name, count, peer in peers.scorers(songs, model, method):
+            seconds, answer = timed(peer)
+            times[name] = min(times.get(name, np.inf), seconds / count)
+            if (abs(np.array(answer[:4], float) / truth - 1) > 1e-3).any():
+                differ.add(name)
+        yield row | {"shape": f"{shape}, {size}", "per": shape.frames, "differ": differ} | times
+
+
+def training(shape: Shape, songs: np.ndarray, steps: int) -> Row:
+    many = shape.topology != "ergodic"
+    clips, steps = (songs[:60], steps * 2 // 3) if many else (songs[:1], steps)
+
+    def job() -> Any:
+        return fit(shape, list(clips), max_iter=steps, tol=0)
+
+    times: Row = {"ours": timed(job)[0], "two cores": two_cores(job)}
+    # For comparing answers we drop our added counts and variance floor, which the peers lack.
+    first = hmmusic.initial_parameters(clips, shape.states, shape.mix, topology=shape.topology)
+    first, _ = hmmusic.train(clips, first, hmmusic.Fitting(max_iter=0))
+    textbook = hmmusic.Fitting(steps, 0, floor=0, pseudocount=0, start="first-frame")
+    means, differ = hmmusic.train(clips, first, textbook)[0].means, set()
+    for name, peer in peers.trainers(clips, first, steps):
+        try:
+            times[name], answer = timed(peer)
+        except ValueError:  # a variance has collapsed, or NaN has appeared
+            answer = np.nan
+        if not np.median(abs(answer - means) / clips.std(axis=(0, 1))) < 0.02:
+            differ.add(name)
+    stage, size = "Baum-Welch" if shape.states > 1 else "GMM EM", f"{len(clips)} × {shape.frames}"
+    row = {"stage": stage, "shape": f"{shape}, {size} frames", "differ": differ}
+    return row | {"per": clips[..., 0].size * steps} | times
+
+
+def features(samples: np.ndarray, seconds: int, htk: bool) -> Row:
+    sr, x = (11025, samples[: 11025 * seconds]) if htk else (22050, samples[: 22050 * seconds])
+
+    def job() -> np.ndarray:
+        return hmmusic.htk_mfcc(x, sr) if htk else hmmusic.mfcc(x, sr)
+
+    (ours, frames), (theirs, answer) = timed(job), timed(lambda: peers.mfcc(x, sr, htk))
+    # The recipes differ in scale and in their bands' edges, so only the first cepstra's courses
+    # can agree. The tests compare the numbers themselves.
+    alike = (
+        np.corrcoef(frames[1 : len(answer) + 1, 0][:900], answer[:, 1][:900])[0, 1]
+        if htk
+        else np.corrcoef(frames[:, 1], answer[:, 1])[0, 1]
+    )
+    row = {"stage": "Samples to MFCCs", "shape": f"{'HTK' if htk else 'MA Toolbox'}, {seconds} s"}
+    times = {"ours": ours, "librosa": theirs, "two cores": two_cores(job)}
+    return row | {"per": len(frames), "differ": set() if alike > 0.9 else {"librosa"}} | times
+
+
+def compilation() -> float:
+    """Seconds to compile the training and scoring kernels, on a machine that has none yet."""
+    code = (
+        "import hmmusic, numpy; x = numpy.random.rand(99, 2).astype('f4');"
+        "[hmmusic.log_likelihoods(x, hmmusic.fit_parameters(x, 2, topology=t))"
+        " for t in ('ergodic', 'left-to-right')]"
+    )
+    with tempfile.TemporaryDirectory() as empty:
+        began = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-c", code], env=os.environ | {"XDG_CACHE_HOME": empty}, check=True
+        )
+        return time.perf_counter() - began
+
+
+def report(rows: list[Row]) -> pd.DataFrame:
+    """Nanoseconds a frame (and a model, or a step), and the ratio to the fastest peer."""
+    table = pd.DataFrame(rows)
+    names = [
+        n for n in ("pomegranate", "hmmlearn", "scikit-learn", "dynamax", "librosa") if n in table
+    ]
+    table[["ours", *names]] = table[["ours", *names]].div(table.per, axis=0) * 1e9
+    table["ratio"] = table[names].min(axis=1) / table.ours
+    table["differ"] = table.differ.map(lambda found: " ".join(sorted(found)))
+    columns = ["stage", "shape", "ours", *names, "ratio", "two cores", "differ"]
+    return table[columns].sort_values("stage", kind="stable").round(1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tiny", action="store_true", help="only check that the script works")
+    parser.add_argument("--only", default="", help="only shapes whose name holds this text")
+    parser.add_argument("--out", type=Path, help="also write the table to this CSV")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")  # the peers complain that EM stops before it converges
+    shapes = [shape for shape in SHAPES if options.only in str(shape)]
+    if options.tiny:
+        shapes = [SHAPES[i]._replace(frames=400, models=3) for i in (1, 4, 8)]
+    paths = hmmusic.load_corpus().path[:: 55 if options.tiny else 1]
+    recordings = [hmmusic.load_audio(path) for path in paths]
+    rows = []
+    for shape in shapes:
+        print(shape, file=sys.stderr)
+        frames = np.vstack([FEATURES[shape.features](x) for x in recordings])
+        count = 5 if options.tiny else max(64, 300_000 // shape.frames)
+        starts = np.linspace(0, len(frames) - shape.frames, count).astype(int)
+        songs = np.array([frames[start : start + shape.frames] for start in starts])
+        rows += [*scoring(shape, songs), training(shape, songs, 3 if options.tiny else 30)]
+    samples = np.concatenate(recordings[:3])
+    for seconds in (10,) if options.tiny else (10, 240):
+        rows += [features(samples, seconds, htk) for htk in (False, True)]
+    table = report(rows)
+    print(table.to_string(index=False, na_rep=""), end="\n\n")
+    print(table.groupby("stage").ratio.agg([gmean, "min"]).round(1).to_string())
+    if not options.tiny:
+        print(f"\nCompiling, once a machine: {compilation():.0f} s")
+    if options.out:
+        table.to_csv(options.out, index=False)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import ROOT, noise, write_corpus
+
+from hmmusic import InputError
+from hmmusic.cache import cached
+from hmmusic.corpus import read_corpus
+from hmmusic.studies.songs import Song, frames_of, handles
+
+calls = []
+
+
+@cached
+def work(song, size):
+    calls.append(song)
+    return np.arange(size)
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("HMMUSIC_CACHE", str(tmp_path / "cache"))
+    calls.clear()
+    return tmp_path / "cache"
+
+
+def test_content_and_settings_are_the_key():
+    for song, size in [("a1", 5), ("b1", 5), ("a2", 5), ("a1", 6), ("a1", 5)]:
+        assert len(work(Song(*song), size)) == size
+    assert calls == [Song(*"a1"), Song(*"a2"), Song(*"a1")]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[:50], lambda b: b"", lambda b: b[:999] + b"?" + b[1000:]]
+)
+def test_a_damaged_entry_is_recomputed(cache, damage):
+    work(Song(*"a1"), 1000)
+    (entry,) = cache.rglob("output.pkl")
+    entry.write_bytes(damage(entry.read_bytes()))
+    for _ in range(2):
+        np.testing.assert_array_equal(work(Song(*"a1"), 1000), np.arange(1000))
+    assert len(calls) == 2
+
+
+def test_a_changed_file_is_never_stale(tmp_path):
+    def song(seed):
+        folder = write_corpus(tmp_path / "music", {"a/x.flac": (noise(seed), "")}, 8000)
+        return handles(read_corpus(folder).songs)[0]
+
+    assert not np.array_equal(frames_of(song(0)), frames_of(song(1)))
+    before, _ = song(2), song(3)
+    with pytest.raises(InputError, match="changed during the run"):
+        frames_of(before)
+
+
+def test_changed_code_is_never_stale(tmp_path):
+    package = shutil.copytree(ROOT / "lib/hmmusic", tmp_path / "lib/hmmusic")
+    (package / "probe.py").write_text(
+        "from .cache import cached\nfrom . import errors\n"
+        "@cached\ndef answer(): return getattr(errors, 'X', 'old')\nprint(answer())"
+    )
+    run = [sys.executable, "-m", "hmmusic.probe"]
+    assert subprocess.check_output(run, cwd=package.parent, text=True) == "old\n"
+    with open(package / "errors.py", "a") as file:
+        file.write("X = 'new'\n")
+    assert subprocess.check_output(run, cwd=package.parent, text=True) == "new\n"

@@ -1,0 +1,254 @@
+import csv
+import hashlib
+import io
+import os
+import shutil
+import threading
+import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+from pandas.testing import assert_frame_equal
+from support import ROOT, noise, write_corpus
+
+import hmmusic
+from hmmusic import InputError
+from hmmusic.corpus import emotify, read_corpus
+from hmmusic.studies.songs import usable
+from hmmusic.tables import write_csv
+
+FILES = {
+    "rock/a.flac": "Ann",
+    "rock/b, live.flac": "Bo; Co",
+    "Jazz/Café/c.flac": "",
+    "Jazz/d.flac": "Di",
+}
+
+
+def write(root, artists):
+    return write_corpus(
+        root, {name: (noise(i), a) for i, (name, a) in enumerate(artists.items())}, 8000
+    )
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write(tmp_path / "music", FILES)
+
+
+def test_the_bundled_corpus_is_whole_and_credited():
+    songs, credits = hmmusic.load_corpus(), pd.read_csv(ROOT / "data/bundled/songs.csv")
+    assert songs.groupby("genre").artist.nunique().to_dict() == {
+        "electronic": 5,
+        "metal": 2,
+        "orchestral": 10,
+    }
+    assert {soundfile.info(path).duration for path in songs.path} == {100}
+    assert sum(map(os.path.getsize, songs.path)) < 30e6
+    assert len(list(ROOT.glob("data/bundled/*/*.ogg"))) == len(credits) == len(songs)
+    assert credits[["title", "artist", "licence", "source"]].notna().all(axis=None)
+    assert all((ROOT / f"data/bundled/licences/{name}.txt").exists() for name in credits.package)
+    assert_frame_equal(hmmusic.load_corpus(ROOT / "data/bundled"), songs)  # the tags say the same
+
+
+def test_a_folder_as_people_keep_it(folder, tmp_path):
+    clean = hmmusic.load_corpus(folder)
+    assert clean.artist.isna().tolist() == [True, False, False, False]
+    (folder / "rock/cover.jpg").write_bytes(b"\xff\xd8\xff\xe0" + bytes(99))
+    (folder / "rock/._a.flac").write_bytes(b"\0\5\x16\7")
+    (folder / "notes.txt").write_text("my music")
+    write(folder / ".trash", {"x.flac": "", "y.flac": ""})
+    (folder / "Jazz/loop").symlink_to(folder)
+    (folder / "Jazz/up").symlink_to(tmp_path)
+    (folder / "Jazz/also rock").symlink_to(folder / "rock")
+    (folder / "Jazz/itself").symlink_to("itself")
+    assert_frame_equal(hmmusic.load_corpus(folder), clean)
+
+    write_corpus(tmp_path, {"elsewhere/E.FLAC": (noise(9), "")}, 8000)
+    (folder / "folk").symlink_to(tmp_path / "elsewhere")
+    assert hmmusic.load_corpus(folder).set_index("song").genre["folk/E.FLAC"] == "folk"
+
+
+def test_what_is_left_out_is_reported(folder):
+    shutil.copy(folder / "rock/a.flac", folder / "rock/z copy.flac")
+    (folder / "rock/empty.mp3").touch()
+    (folder / "rock/gone.mp3").symlink_to("nowhere")
+    more = {
+        "loose.flac": (noise(7), ""),
+        "rock/retagged.flac": (noise(0), "Someone else"),
+        "rock/quiet.flac": (0 * noise(0), ""),
+        "rock/short.flac": (noise(8, 1), ""),
+    }
+    write_corpus(folder, more, 8000)
+    corpus = usable(read_corpus(folder))
+    assert set(corpus.songs.song) == set(FILES)
+    assert dict(corpus.skipped.to_numpy()) == {
+        "loose.flac": "is not in a genre folder",
+        "rock/empty.mp3": "is empty",
+        "rock/gone.mp3": "does not exist",
+        "rock/quiet.flac": "is silent",
+        "rock/retagged.flac": "is the same recording as rock/a.flac",
+        "rock/short.flac": "is too short: 1.00 s, where 5 s are needed",
+        "rock/z copy.flac": "is the same recording as rock/a.flac",
+    }
+    with pytest.warns(UserWarning, match="empty.mp3 is empty; .*z copy"):
+        hmmusic.load_corpus(folder)
+
+
+def test_names_that_differ_in_case_or_spacing_are_one(tmp_path):
+    artists = ["The  Band", "the band ", "The Band", "Unknown Artist", "Various Artists", "!!!"]
+    genres = ["Hip Hop", "hiphop", "Hip Hop", "pop", "pop", "POP "]
+    write(
+        tmp_path, {f"{g}/{i}.flac": a for i, (g, a) in enumerate(zip(genres, artists, strict=True))}
+    )
+    songs = hmmusic.load_corpus(tmp_path).sort_values("title")
+    assert songs.genre.tolist() == ["Hip Hop"] * 3 + ["pop"] * 3
+    assert songs.artist.fillna("-").tolist() == ["The Band"] * 3 + ["-", "-", "!!!"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_track_list_however_it_was_saved(folder, seed):
+    rng, expected = np.random.default_rng(seed), hmmusic.load_corpus(folder)
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    columns = list(rng.permutation(["path", "genre", "artist", "notes"]))
+    spell = pick(str, str.upper, str.title, " {} ".format)
+    way = pick(
+        str,
+        "./{}".format,
+        lambda song: str(folder / song),
+        lambda song: song.replace("/", "\\"),
+        lambda song: "C:\\Users\\me\\Music\\" + song.replace("/", "\\").upper(),
+        lambda song: song.replace("é", "e\u0301"),
+    )
+    rows = [["My music, 2024"], []] * pick(0, 1) + [[spell(name) for name in columns]]
+    for song in rng.permutation(list(FILES)):
+        cells = {"path": way(song), "genre": song.split("/")[0], "artist": FILES[song]}
+        rows += [[cells.get(name, 'a "b",\n;c') for name in columns], *pick([], [[]], [[""] * 4])]
+    text = io.StringIO()
+    quoting, ending = pick(csv.QUOTE_MINIMAL, csv.QUOTE_ALL), pick("\n", "\r\n")
+    csv.writer(text, delimiter=pick(*",;\t"), quoting=quoting, lineterminator=ending).writerows(
+        rows
+    )
+    (folder / "list.csv").write_bytes(text.getvalue().encode(pick("utf-8", "utf-8-sig")))
+    assert_frame_equal(hmmusic.load_corpus(folder / "list.csv"), expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("path,genre\nJazz/Café/c.flac,x".encode("cp1252"), "UTF-8"),
+        ("path,genre\nrock/a.flac,x".encode("utf-16"), "UTF-8"),
+        (b"song,style\nrock/a.flac,x", "no header row .* path and genre"),
+        (b"path,genre,Genre\nrock/a.flac,x,y", "two columns"),
+        (b"path,genre\nrock/b, live.flac,x", "line 2, has more cells"),
+        (b"path,genre\n,x", "line 2, has no path"),
+        (
+            b"path,genre\nno.mp3,x\nrock/a.flac,x\nnor.mp3,x",
+            r"no.mp3 \(line 2\), nor.mp3 \(line 4\)",
+        ),
+        (b"path,genre\n", "no usable recordings"),
+        (b"", "no header row"),
+    ],
+)
+def test_a_bad_track_list_is_explained(folder, content, message):
+    (folder / "list.csv").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        hmmusic.load_corpus(folder / "list.csv")
+
+
+def test_formulas_stay_text_and_come_back_whole(tmp_path):
+    write(tmp_path, {"=1+1/-a.flac": "@me", "+b/'=c.flac": "'tis"})
+    songs = hmmusic.load_corpus(tmp_path)
+    write_csv(songs.assign(path=songs.song, score=-1.5), tmp_path / "list.csv")
+    cells = [cell for row in csv.reader((tmp_path / "list.csv").open()) for cell in row]
+    assert {cell for cell in cells if cell.startswith(tuple("=+-@"))} == {"-1.5"}
+    assert_frame_equal(hmmusic.load_corpus(tmp_path / "list.csv"), songs)
+
+
+def test_a_file_name_that_is_not_utf_8(folder):
+    try:
+        os.rename(folder / "rock/a.flac", os.fsencode(folder / "rock") + b"/\xe9.flac")
+    except OSError:
+        pytest.skip("this file system takes only UTF-8 names")
+    assert "rock/\\xe9.flac" in usable(read_corpus(folder)).songs.song.tolist()
+
+
+@pytest.mark.parametrize("part", ["training", "evaluation"])
+def test_the_ismir_2004_download(reference, tmp_path, part):
+    shutil.copytree(reference / "ismir2004", tmp_path / "metadata")
+    rows = [row for row in csv.reader((tmp_path / f"metadata/{part}/tracklist.csv").open())]
+    rows = rows[part == "training" :]
+    write_corpus(
+        tmp_path / "audio" / part, {r[5]: (noise(i, 0.1), "tag") for i, r in enumerate(rows)}
+    )
+    source = tmp_path if part == "training" else tmp_path / "audio/evaluation"
+    songs = hmmusic.load_corpus(source)
+    assert len(songs) == 729
+    if part == "training":
+        assert (
+            songs.groupby("genre").size().tolist()
+            == hmmusic.published("flexer_table1").songs.tolist()
+        )
+        assert songs.artist.nunique() == 128
+    os.remove(songs.path[5])
+    assert read_corpus(source).skipped.to_numpy().tolist() == [[songs.song[5], "does not exist"]]
+
+
+@pytest.fixture
+def served(folder, tmp_path, monkeypatch):
+    """A stand-in for Emotify, zipped on a local server. Yields the list of requests."""
+    digests = {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in FILES}
+    del digests["Jazz/Café/c.flac"]
+    with zipfile.ZipFile(tmp_path / "music.zip", "w") as archive:
+        for name in FILES:
+            archive.write(folder / name, f"any top/{name}")
+    requests = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *args):
+            requests.append(self.path)
+
+    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setattr(emotify, "URL", f"http://127.0.0.1:{server.server_port}/music.zip")
+        monkeypatch.setattr(emotify, "checksums", lambda: digests)
+        monkeypatch.setenv("HMMUSIC_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.delenv("HMMUSIC_EMOTIFY", raising=False)
+        yield requests
+        server.shutdown()
+
+
+def test_emotify_downloads_once_and_repairs_itself(served, tmp_path):
+    songs = hmmusic.load_corpus("emotify")
+    assert len(songs) == 3
+    assert read_corpus(tmp_path / "cache/emotify").name == read_corpus("emotify").name == "emotify"
+    assert len(served) == 1
+    os.truncate(songs.path[0], 100)
+    assert_frame_equal(hmmusic.load_corpus("emotify"), songs)
+
+
+def test_emotify_failures_say_what_to_do(served, folder, tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "music.zip", "w") as archive:
+        archive.writestr("rock/a.flac", "something else")
+    with pytest.raises(InputError, match=r"wrong SHA-256\. Get emotifymusic"):
+        hmmusic.load_corpus("emotify")
+    (tmp_path / "music.zip").unlink()
+    with pytest.raises(InputError, match=r"could not be downloaded.* Get emotifymusic"):
+        hmmusic.load_corpus("emotify")
+    monkeypatch.setenv("HMMUSIC_EMOTIFY", str(folder))
+    assert len(hmmusic.load_corpus("emotify")) == 4
+    assert len(served) == 2
+
+
+def test_the_real_checksums_cover_the_sample(reference):
+    songs = hmmusic.load_corpus(reference / "emotify-sample")
+    assert len(emotify.checksums()) == 400
+    assert songs.song.map(emotify.checksums()).tolist() == songs.sha256.tolist()

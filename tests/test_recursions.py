@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp
+from support import every_path, hmmlearn_twin, random_model, scipy_densities
+
+import hmmusic
+
+TOPOLOGIES = ["ergodic", "left-to-right", "sparse"]
+
+
+@pytest.mark.parametrize("topology", TOPOLOGIES)
+@pytest.mark.parametrize(("states", "length"), [(1, 4), (2, 1), (2, 9), (3, 2), (3, 6), (5, 4)])
+def test_against_every_path(rng, topology, states, length):
+    start, a, *_ = random_model(rng, states, 1, 1, topology)
+    log_b = rng.normal(0, 2, (length, states))
+    paths, joint = every_path(log_b, start, a)
+    total = joint.sum()
+    gamma = np.array([np.bincount(column, joint, states) for column in paths.T]) / total
+    counts = np.zeros((states, states))
+    np.add.at(counts, (paths[:, :-1], paths[:, 1:]), joint[:, None] / total)
+
+    alpha, beta = hmmusic.forward(log_b, start, a), hmmusic.backward(log_b, a)
+    for t in range(length):
+        heads, p = every_path(log_b[: t + 1], start, a)
+        assert_allclose(np.exp(alpha[t]), np.bincount(heads[:, -1], p, states))
+        tails = [every_path(log_b[t:], first, a)[1].sum() for first in np.eye(states)]
+        assert_allclose(np.exp(beta[t] + log_b[t]), tails)
+    ours = hmmusic.posteriors(log_b, start, a)
+    for got, expected in zip(ours, (gamma, counts, np.log(total)), strict=True):
+        assert_allclose(got, expected, atol=1e-12)
+    score, path = hmmusic.viterbi(log_b, start, a)
+    assert score == pytest.approx(np.log(joint.max()))
+    assert_array_equal(path, paths[joint.argmax()])
+
+
+@pytest.mark.parametrize("topology", TOPOLOGIES)
+@pytest.mark.parametrize("seed", range(8))
+def test_against_hmmlearn(topology, seed):
+    rng = np.random.default_rng(seed)
+    model = random_model(rng, rng.integers(2, 21), rng.integers(1, 4), rng.integers(1, 9), topology)
+    x = rng.normal(0, rng.choice([1, 30]), (rng.integers(1, 700), model.means.shape[2]))
+    twin, log_b = hmmlearn_twin(model), hmmusic.log_densities(x, model)
+    assert_allclose(log_b, scipy_densities(x, model), rtol=1e-12, atol=1e-12)
+    expected, expected_gamma = twin.score_samples(x)
+    gamma, counts, score = hmmusic.posteriors(log_b, *model[:2])
+    assert score == pytest.approx(expected, rel=1e-12)
+    assert logsumexp(hmmusic.forward(log_b, *model[:2])[-1]) == pytest.approx(expected, rel=1e-12)
+    assert_allclose(gamma, expected_gamma, atol=1e-7)
+    assert_allclose(counts.sum(axis=1), expected_gamma[:-1].sum(axis=0), atol=1e-5)
+    best, path = hmmusic.viterbi(log_b, *model[:2])
+    assert best == pytest.approx(twin.decode(x)[0], rel=1e-12)
+    assert_array_equal(path, twin.decode(x)[1])
+
+
+def test_a_state_far_behind_can_still_win():
+    # The second state leads by 10,000 nats, and then the first gains twice that.
+    log_b = np.repeat([[-1.0, -50.0], [-101.0, -1.0], [-1.0, -201.0]], [1, 100, 100], axis=0)
+    gamma, _, score = hmmusic.posteriors(log_b, [1, 0], [[0.5, 0.5], [0, 1]])
+    assert score == pytest.approx(log_b[:, 0].sum() + 200 * np.log(0.5))
+    assert_allclose(gamma[:, 0], 1)
+
+
+def test_wrong_shapes_and_logarithms_are_refused():
+    with pytest.raises(hmmusic.InputError, match="shapes"):
+        hmmusic.forward(np.zeros((5, 3)), [0.5, 0.5], np.eye(2))
+    with pytest.raises(hmmusic.InputError, match="not their logarithms"):
+        hmmusic.viterbi(np.zeros((5, 2)), np.log([0.5, 0.5]), np.eye(2))
