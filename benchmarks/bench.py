@@ -75,20 +75,20 @@ FEATURES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def timed(
     job: Callable[[], Any], clock: Callable[[], float] = time.process_time
 ) -> tuple[float, Any]:
-    """The best time of up to 15 runs, or of as many as fit in a second, but at least two."""
+    """The best time of at least two runs, and of up to 15 if they fit in half a second."""
     times: list[float] = []
-    while len(times) < 2 or (len(times) < 15 and sum(times[1:]) < 1):
+    while len(times) < 2 or (len(times) < 15 and sum(times[1:]) < 0.5):
         began = clock()
         answer = job()
         times.append(clock() - began)
     return min(times), answer
 
 
-def two_cores(job: Callable[[], Any]) -> float:
+def two_cores(job: Callable[[], Any], one_core: float) -> float:
     """How much more work two threads do than one, by the wall clock."""
     with ThreadPoolExecutor(2) as pool:
         both, _ = timed(lambda: list(pool.map(lambda _: job(), range(2))), time.perf_counter)
-    return 2 * timed(job, time.perf_counter)[0] / both
+    return 2 * one_core / both
 
 
 def fit(shape: Shape, clips: Any, **options: Any) -> Any:
@@ -108,7 +108,10 @@ def exact(songs: np.ndarray, model: hmmusic.Parameters, method: str) -> np.ndarr
 def scoring(shape: Shape, songs: np.ndarray) -> Iterator[Row]:
     """Peers score a large batch under one model; their cost for each further model is the same."""
     distinct = [fit(shape, x, max_iter=5) for x in songs[:10]]
-    models, ours = (distinct * shape.models)[: shape.models], songs[:50]
+    models, ours = (
+        (distinct * shape.models)[: shape.models],
+        songs[: min(50, 100_000 // shape.frames)],
+    )
     model = hmmusic.parameters_of(models[0])
     for method in ("viterbi", "forward") if shape.states > 1 else ("forward",):
 
@@ -121,7 +124,7 @@ def scoring(shape: Shape, songs: np.ndarray) -> Iterator[Row]:
             sys.exit(f"{shape}, {method}: our scores are {scores[:4, 0]}, not {truth}")
         row = {"stage": f"All pairs, HMM, {method}" if shape.states > 1 else "All pairs, GMM"}
         size = f"{shape.frames} frames, {len(models)} models"
-        times: Row = {"ours": seconds / scores.size, "two cores": two_cores(job)}
+        times: Row = {"ours": seconds / scores.size, "two cores": two_cores(job, seconds)}
         differ = set()
         for name, count, peer in peers.scorers(songs, model, method):
             seconds, answer = timed(peer)
@@ -133,20 +136,23 @@ def scoring(shape: Shape, songs: np.ndarray) -> Iterator[Row]:
 
 def training(shape: Shape, songs: np.ndarray, steps: int) -> Row:
     many = shape.topology != "ergodic"
-    clips, steps = (songs[:60], steps * 2 // 3) if many else (songs[:1], steps)
+    clips, steps = (songs[:64], steps * 2 // 3) if many else (songs[:1], steps)
 
     def job() -> Any:
         return fit(shape, list(clips), max_iter=steps, tol=0)
 
-    times: Row = {"ours": timed(job)[0], "two cores": two_cores(job)}
-    # For comparing answers we drop our added counts and variance floor, which the peers lack.
+    seconds, _ = timed(job)
+    times: Row = {"ours": seconds, "two cores": two_cores(job, seconds)}
     first = hmmusic.initial_parameters(clips, shape.states, shape.mix, topology=shape.topology)
     first, _ = hmmusic.train(clips, first, hmmusic.Fitting(max_iter=0))
-    textbook = hmmusic.Fitting(steps, 0, floor=0, pseudocount=0, start="first-frame")
-    means, differ = hmmusic.train(clips, first, textbook)[0].means, set()
-    for name, peer in peers.trainers(clips, first, steps):
+    differ = set()
+    for name, taken, peer in peers.trainers(clips, first, steps):
+        # For comparing answers we drop our added counts and variance floor, which the peers lack.
+        textbook = hmmusic.Fitting(taken, 0, floor=0, pseudocount=0, start="first-frame")
+        means = hmmusic.train(clips, first, textbook)[0].means
         try:
-            times[name], answer = timed(peer)
+            seconds, answer = timed(peer)
+            times[name] = seconds * steps / taken
         except ValueError:  # a variance has collapsed, or NaN has appeared
             answer = np.nan
         if not np.median(abs(answer - means) / clips.std(axis=(0, 1))) < 0.02:
@@ -171,7 +177,7 @@ def features(samples: np.ndarray, seconds: int, htk: bool) -> Row:
         else np.corrcoef(frames[:, 1], answer[:, 1])[0, 1]
     )
     row = {"stage": "Samples to MFCCs", "shape": f"{'HTK' if htk else 'MA Toolbox'}, {seconds} s"}
-    times = {"ours": ours, "librosa": theirs, "two cores": two_cores(job)}
+    times = {"ours": ours, "librosa": theirs, "two cores": two_cores(job, ours)}
     return row | {"per": len(frames), "differ": set() if alike > 0.9 else {"librosa"}} | times
 
 

@@ -63,8 +63,8 @@ def scorers(songs: np.ndarray, model: Parameters, method: str) -> Iterator[tuple
         yield "dynamax", len(songs), lambda: np.full(len(np.asarray(run(songs))), np.nan)
 
 
-def trainers(clips: np.ndarray, first: Parameters, steps: int) -> Iterator[tuple[str, Job]]:
-    """Each peer's name and job: k-means like ours, where ours needs it, then `steps` of EM."""
+def trainers(clips: np.ndarray, first: Parameters, steps: int) -> Iterator[tuple[str, int, Job]]:
+    """Each peer's name, steps and job: k-means like ours, where ours needs it, then EM."""
     states, mix, dimensions = first.means.shape
     flat, lengths = clips.reshape(-1, dimensions), [clips.shape[1]] * len(clips)
 
@@ -77,18 +77,26 @@ def trainers(clips: np.ndarray, first: Parameters, steps: int) -> Iterator[tuple
 
         return job
 
+    # On one long sequence pomegranate's steps are a Python loop over frames: two tell enough.
+    few = 2 if states > 1 and len(clips) == 1 else steps
+
     def pomegranate() -> np.ndarray:
         model = _pomegranate(first)
-        model.max_iter, model.tol = steps, -np.inf
+        model.max_iter, model.tol = few, -np.inf
         model.fit(torch.tensor(flat if states == 1 else clips))
         return np.array([part.means.numpy() for part in model.modules() if type(part) is Normal])
 
-    yield "pomegranate", after_k_means(pomegranate)
+    yield "pomegranate", few, after_k_means(pomegranate)
     if states == 1:
-        yield "scikit-learn", after_k_means(lambda: _scikit_learn(first, steps).fit(flat).means_)
+        yield (
+            "scikit-learn",
+            steps,
+            after_k_means(lambda: _scikit_learn(first, steps).fit(flat).means_),
+        )
         return
     yield (
         "hmmlearn",
+        steps,
         after_k_means(lambda: _hmmlearn(first, steps).fit(flat.astype(float), lengths).means_),
     )
     if HAS_DYNAMAX:
@@ -105,7 +113,7 @@ def trainers(clips: np.ndarray, first: Parameters, steps: int) -> Iterator[tuple
             state = hmm.initialize_m_step_state(parameters, properties)
             return jax.lax.fori_loop(0, steps, step, (parameters, state))[0].emissions.means
 
-        yield "dynamax", after_k_means(lambda: np.asarray(em(parameters, clips)))
+        yield "dynamax", steps, after_k_means(lambda: np.asarray(em(parameters, clips)))
 
 
 def mfcc(samples: np.ndarray, sr: int, htk: bool) -> np.ndarray:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .emissions import as_tiles, gaussian_table, mixture
+from .emissions import gaussian_table, mixture
 from .initial import initial_parameters
-from .lanes import full, kernel, load, store, total
+from .lanes import full, inlined, kernel, load, store, total, zeros
 from .parameters import Fitting, Parameters, as_sequences, checked
-from .posteriors import LANES, smooth
+from .posteriors import FOLLOWS, LANES, deal, smooth
 
 _BLOCK = 16  # tiles whose sums are taken together, few enough to stay in the processor's cache
 _EMPTY = 1e-10  # frames: a Gaussian or state with fewer keeps the parameters that it has
@@ -51,29 +51,36 @@ def train(
     data = as_sequences(sequences, np.shape(model.means)[-1])
     frames = sum(map(len, data))
     centre = sum(np.einsum("td->d", x, dtype=float) for x in data) / frames
-    tiles, spans = as_tiles(data, np.tile(centre, (len(data), 1)), np.float64)
+    tiles, marks, bounds = deal(data, centre)
     floor = fitting.floor * np.einsum("kdt,kdt->d", tiles, tiles) / frames + 1e-6
     model = checked(model._replace(variances=np.maximum(model.variances, floor)))
-    if len(model.start) == 1:  # the frames of a GMM are independent, so they can go in blocks
-        size = _BLOCK * LANES
-        blocks = [(k + t // LANES, min(size, n - t)) for k, n in spans for t in range(0, n, size)]
-        spans = np.array(blocks)
-    occupancy, pseudocount = fitting.start == "occupancy", float(fitting.pseudocount)
+    if (
+        len(model.start) == 1
+    ):  # the frames of a GMM are independent, so they can go a block at a time
+        bounds = np.append(np.arange(0, len(tiles), _BLOCK), len(tiles))
+    rules = floor, float(fitting.pseudocount), fitting.start == "occupancy"
+    most, (states, mix) = np.diff(bounds).max(), model.weights.shape
+    scratch = tuple(zeros((most, n, LANES), tiles.dtype) for n in (states, states, states * mix))
     history: list[float] = []
     for _ in range(fitting.max_iter):
-        score, sums = _expect(tiles, spans, model, centre)
-        _maximise(sums, model, centre, floor, pseudocount, occupancy)
-        history.append(score / frames)
+        history.append(_step(tiles, marks, bounds, centre, tuple(model), rules, scratch) / frames)
         if fitting.tol and len(history) > 1 and history[-1] - history[-2] < fitting.tol:
             break
     return model, np.array(history)
 
 
 @kernel
-def _expect(
-    tiles: np.ndarray, spans: np.ndarray, model: Parameters, centre: np.ndarray
-) -> tuple[float, _Sums]:
-    """The E step: the log-likelihood of all the sequences, and their expected sums."""
+def _step(
+    tiles: np.ndarray,
+    marks: np.ndarray,
+    bounds: np.ndarray,
+    centre: np.ndarray,
+    arrays: tuple[np.ndarray, ...],
+    rules: tuple[np.ndarray, float, bool],
+    scratch: tuple[np.ndarray, ...],
+) -> float:
+    """One E step and one M step, in place. Returns the log-likelihood before them."""
+    model = Parameters(*arrays)  # Numba is slow to take a named tuple from Python
     states, mix, dimensions = shape = model.means.shape
     sums = _Sums(
         np.zeros(states),
@@ -84,35 +91,37 @@ def _expect(
     )
     table = np.empty((states * mix, 2 * dimensions + 1))
     gaussian_table(model.weights, model.means, model.variances, centre, table)
-    most = -(-spans[:, 1].max() // LANES)
-    gamma = np.empty((states, most * LANES + 2 * LANES))  # log densities, then posteriors
-    shares = np.empty((most if mix > 1 else 0, states * mix, LANES))
-    parts, weight = np.empty((most, states, LANES)), np.empty((_BLOCK, LANES))
-    score = 0.0
-    for first, frames in spans:
-        count = -(-frames // LANES)
+    gamma, wholes, parts = scratch  # gamma holds log densities until `smooth` has run
+    weight, score = np.empty((_BLOCK, LANES)), 0.0
+    for batch in range(len(bounds) - 1):
+        first, count = bounds[batch], bounds[batch + 1] - bounds[batch]
         for k in range(count):
             for j in range(states):
-                log_b, whole = mixture(tiles, first + k, table, j, mix, shares, k)
-                store(gamma, (j, k * LANES), log_b)
-                store(parts, (k, j, 0), whole)
-        score += smooth(gamma, frames, model.start, model.transitions, sums.counts)
-        for j in range(states):
-            sums.first[j] += gamma[j, 0]
+                log_b, whole = mixture(tiles, first + k, table, j, mix, parts, k)
+                store(gamma, (k, j, 0), log_b)
+                if mix > 1:
+                    store(wholes, (k, j, 0), 1 / whole)
+        own = marks[first : first + count]
+        score += smooth(gamma[:count], own, model.start, model.transitions, sums.counts)
         for begin in range(0, count, _BLOCK):
             block = range(begin, min(begin + _BLOCK, count))
             for j in range(states):
+                begun = full(tiles, 0)
                 for k in block:
-                    store(parts, (k, j, 0), load(gamma, (j, k * LANES)) / load(parts, (k, j, 0)))
+                    begun += load(gamma, (k, j, 0)) * (1 - load(own, (k, FOLLOWS, 0)))
+                sums.first[j] += total(begun)
                 for m in range(mix):
                     for k in block:
-                        share = load(shares, (k, j * mix + m, 0)) if mix > 1 else full(tiles, 1)
-                        store(weight, (k - begin, 0), share * load(parts, (k, j, 0)))
+                        share = load(gamma, (k, j, 0))
+                        if mix > 1:
+                            share *= load(parts, (k, j * mix + m, 0)) * load(wholes, (k, j, 0))
+                        store(weight, (k - begin, 0), share)
                     _add_moments(tiles, first + begin, len(block), weight, sums, j, m)
-    return score, sums
+    _maximise(sums, model, centre, *rules)
+    return score
 
 
-@kernel
+@inlined
 def _add_moments(
     tiles: np.ndarray, first: int, count: int, weight: np.ndarray, sums: _Sums, j: int, m: int
 ) -> None:
@@ -132,7 +141,7 @@ def _add_moments(
         sums.square[j, m, d] += total(square)
 
 
-@kernel
+@inlined
 def _maximise(
     sums: _Sums,
     model: Parameters,
@@ -145,7 +154,9 @@ def _maximise(
     states, mix, dimensions = model.means.shape
     for j in range(states):
         if occupancy:
-            sums.first[j] = sums.mass[j].sum() + _EMPTY
+            sums.first[j] = _EMPTY
+            for m in range(mix):
+                sums.first[j] += sums.mass[j, m]
         _reestimate(model.transitions[j], sums.counts[j], pseudocount)
         _reestimate(model.weights[j], sums.mass[j], 0.0)
         for m in range(mix):
@@ -158,7 +169,7 @@ def _maximise(
     _reestimate(model.start, sums.first, 0.0)
 
 
-@kernel
+@inlined
 def _reestimate(probabilities: np.ndarray, counts: np.ndarray, pseudocount: float) -> None:
     """Make `probabilities` proportional to `counts`, keeping its zeros."""
     whole = 0.0

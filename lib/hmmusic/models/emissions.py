@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .lanes import BYTES, LOG_ZERO, exp, full, kernel, load, log, maximum, store
+from .lanes import BYTES, LOG_ZERO, exp, full, inlined, kernel, load, log, maximum, store, zeros
 from .parameters import Parameters, as_sequences, checked
 
 
@@ -34,15 +34,10 @@ def as_tiles(
     lengths = np.array([len(x) for x in sequences])
     counts = -(-lengths // lanes)
     spans = np.column_stack([counts.cumsum() - counts, lengths])
-    tiles = _zeros((counts.sum(), centres.shape[1], lanes), np.dtype(dtype))
+    tiles = zeros((counts.sum(), centres.shape[1], lanes), np.dtype(dtype))
     for x, centre, (first, _) in zip(sequences, centres, spans, strict=True):
         _fill(tiles[first:], x, centre)
     return tiles, spans
-
-
-@kernel
-def _zeros(shape: tuple[int, int, int], dtype: Any) -> np.ndarray:
-    return np.zeros(shape, dtype)  # unlike NumPy, Numba aligns arrays for vector loads
 
 
 @kernel
@@ -54,7 +49,7 @@ def _fill(tiles: np.ndarray, x: np.ndarray, centre: np.ndarray) -> None:
                 tiles[k, d, lane] = x[k * lanes + lane, d] - centre[d]
 
 
-@kernel
+@inlined
 def gaussian_table(
     weights: np.ndarray, means: np.ndarray, variances: np.ndarray, centre: np.ndarray, table: Any
 ) -> None:
@@ -75,7 +70,7 @@ def gaussian_table(
             table[g, 2 * dimensions] = c
 
 
-@kernel
+@inlined
 def gaussian(tiles: np.ndarray, k: int, table: np.ndarray, g: int) -> Any:
     """log(weight * density) of tile `k` under Gaussian `g`."""
     dimensions = tiles.shape[1]
@@ -86,7 +81,7 @@ def gaussian(tiles: np.ndarray, k: int, table: np.ndarray, g: int) -> Any:
     return score
 
 
-@kernel
+@inlined
 def mixture(
     tiles: np.ndarray, k: int, table: np.ndarray, j: int, mix: int, shares: np.ndarray, at: int
 ) -> tuple[Any, Any]:

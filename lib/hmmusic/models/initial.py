@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from .emissions import as_tiles
-from .lanes import BYTES, full, kernel, load, store, where_less
+from .lanes import BYTES, full, inlined, kernel, load, store, where_less
 from .parameters import Parameters, as_sequences
 
 LLOYD_STEPS = 10
@@ -107,7 +107,7 @@ def _kmeans(
         _assign(tiles, centres, 0, count, nearest, labels)
 
 
-@kernel
+@inlined
 def _assign(
     tiles: np.ndarray, centres: np.ndarray, first: int, stop: int, nearest: Any, labels: Any
 ) -> None:

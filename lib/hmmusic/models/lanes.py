@@ -35,9 +35,19 @@ def kernel(function: Callable[..., Any]) -> Any:
     """
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _COMPILED
     try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)(function)
+        return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
     finally:
         numba.config.CACHE_DIR = usual
+
+
+# For a part of a kernel's inner loop. It cannot make arrays, and so need not count references.
+inlined = numba.njit(_nrt=False, forceinline=True, error_model="numpy", no_cpython_wrapper=True)
+
+
+@kernel
+def zeros(shape: tuple[int, int, int], dtype: Any) -> np.ndarray:
+    """Unlike NumPy, Numba aligns an array for vector loads."""
+    return np.zeros(shape, dtype)
 
 
 class Lanes(types.Type):
@@ -214,6 +224,10 @@ def total(_: Any, x: Any) -> Any:
 
 
 def _polynomial(builder: Any, x: Any, coefficients: Any) -> Any:
+    if len(coefficients) > 6:  # even and odd powers apart: two short chains overlap in time
+        square = builder.fmul(x, x)
+        even, odd = (_polynomial(builder, square, coefficients[i::2]) for i in (0, 1))
+        return builder.fadd(builder.fmul(odd, x, flags=_FUSE), even, flags=_FUSE)
     value = x.type(float(coefficients[-1]))
     for coefficient in coefficients[-2::-1]:
         product = builder.fmul(value, x, flags=_FUSE)
@@ -233,7 +247,7 @@ def exp(_: Any, x: Any) -> Any:
 
     It never falls below exp(-55) and exp(-200), so products stay clear of slow subnormal numbers.
     """
-    degree, least = (4, -55.0) if x.dtype == types.float32 else (11, -200.0)
+    degree, least = (4, -55.0) if x.dtype == types.float32 else (10, -200.0)
     half = math.log(2) / 2
     series = np.polynomial.Polynomial([1 / math.factorial(n) for n in range(1, 20)])
     slope = series.convert([-half, half], np.polynomial.Chebyshev).cutdeg(degree - 1)

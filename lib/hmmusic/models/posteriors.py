@@ -1,19 +1,42 @@
 """Forward-backward at training speed: state posteriors and expected transition counts.
 
-Both versions take log densities as (states, frames), padded with at least `PADDING` finite columns,
-and overwrite them with the posteriors. Both add to `counts` and return the log-likelihood.
+A recursion waits on its own last step, so neighbouring frames cannot share a vector. Instead the
+sequences are joined end to end and *dealt* into 16 runs, one for each lane. A run that begins in
+the middle of a sequence starts from a guess. It is then swept again from where the run before it
+ended, until the new values meet the old. An ergodic model soon forgets its start, so they usually
+meet within a hundred frames. If they never do, 16 sweeps carry the truth through all 16 lanes.
+
+The backward pass hands each frame's posteriors back to the frame before, in proportion to where
+the forward probability came from. That gives the textbook's gamma without its beta.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .lanes import BYTES, LOG_ZERO, exp, full, kernel, load, maximum, store, total
+from .lanes import BYTES, LOG_ZERO, exp, full, inlined, kernel, load, log, maximum, store, total
+from .lanes import zeros
 from .recursions import _logs
 
 LANES = BYTES // 8
-PADDING = LANES + 1
+REAL, FOLLOWS = 0, 1  # the marks: is this a frame, not padding? Does it continue a sequence?
+
+
+class _Trellis(NamedTuple):
+    """Row k + 1 of `filtered`, `level` and `gamma` is tile k's. Row 0 is for the frames before."""
+
+    b: np.ndarray  # the densities
+    filtered: np.ndarray  # p(state | frames so far)
+    level: np.ndarray  # its logarithm, kept if the model is sparse
+    came: np.ndarray  # sparse: each edge's share of its state. Dense: p(state | earlier frames)
+    gamma: np.ndarray
+    score: np.ndarray  # log p(frame | earlier frames)
+    marks: np.ndarray
+    a: np.ndarray
+    log_a: np.ndarray
+    edges: np.ndarray  # the allowed (j, i), sorted by the state j that they lead to; dense: none
 
 
 def posteriors(
@@ -25,157 +48,210 @@ def posteriors(
     transition as (states, states), and the log-likelihood.
     """
     log_b, log_start, log_a = _logs(log_b, start, transitions)
-    gamma = np.pad(np.maximum(log_b, LOG_ZERO), ((0, PADDING), (0, 0))).T.copy()
+    frames, states = log_b.shape
+    b, marks, _ = deal([np.maximum(log_b, LOG_ZERO)], np.zeros(states))
     counts = np.zeros_like(log_a)
-    score = smooth(gamma, len(log_b), np.exp(log_start), np.exp(log_a), counts)
-    return gamma.T[: len(log_b)], counts, score
+    score = smooth(b, marks, np.exp(log_start), np.exp(log_a), counts)
+    return b.transpose(2, 0, 1).reshape(-1, states)[:frames], counts, score
+
+
+def deal(sequences: list[np.ndarray], centre: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Deal the sequences, less `centre`, into lanes: a batch of 16 sequences at a time.
+
+    Returns tiles (tiles, dimensions, 16), their marks (tiles, 2, 16), and the batches' bounds.
+    """
+    batches = [sequences[i : i + LANES] for i in range(0, len(sequences), LANES)]
+    bounds = np.cumsum([0, *(-(-sum(map(len, batch)) // LANES) for batch in batches)])
+    tiles, marks = (zeros((bounds[-1], n, LANES), np.dtype(float)) for n in (len(centre), 2))
+    for batch, first, stop in zip(batches, bounds, bounds[1:], strict=False):
+        place = 0
+        for x in batch:
+            _deal(x, centre, place, tiles[first:stop], marks[first:stop])
+            place += len(x)
+    return tiles, marks, bounds
 
 
 @kernel
-def smooth(
-    b: np.ndarray, frames: int, start: np.ndarray, a: np.ndarray, counts: np.ndarray
-) -> float:
-    """Choose the fastest recursion that is exact for these transitions."""
-    states, score = len(start), 0.0
-    for j in range(states):
-        b[j, 0] += max(math.log(start[j]), LOG_ZERO)
-        for t in range(frames, frames + PADDING):
-            b[j, t] = 0
+def _deal(x: np.ndarray, centre: np.ndarray, place: int, tiles: Any, marks: Any) -> None:
+    lane, k = divmod(place, len(tiles))
+    for t in range(len(x)):
+        for d in range(x.shape[1]):
+            tiles[k, d, lane] = x[t, d] - centre[d]
+        marks[k, REAL, lane], marks[k, FOLLOWS, lane] = 1, t > 0
+        k, lane = (k + 1, lane) if k + 1 < len(tiles) else (0, lane + 1)
+
+
+@kernel
+def smooth(b: Any, marks: Any, start: np.ndarray, a: np.ndarray, counts: np.ndarray) -> float:
+    """Turn one batch's log densities `b` into posteriors, in place, and add to `counts`.
+
+    Returns the batch's log-likelihood.
+    """
+    tiles, states, _ = b.shape
+    score = full(b, 0)
     if states == 1:
-        for t in range(0, frames, LANES):
-            score += total(load(b, (0, t)))
-            store(b, (0, t), full(b, 1))
-        counts[0, 0] += frames - 1
-    elif a.min() > 1e-30:
-        score = _one_scale(b, frames, a, counts)
+        steps = full(b, 0)
+        for k in range(tiles):
+            score += load(b, (k, 0, 0)) * load(marks, (k, REAL, 0))
+            store(b, (k, 0, 0), load(marks, (k, REAL, 0)))
+            steps += load(marks, (k, FOLLOWS, 0))
+        counts[0, 0] += total(steps)
+        return total(score)
+
+    # One scale for all states forgets a state that falls far behind. That is harmless if the
+    # leader can refill it at the next frame. Otherwise the model is sparse and needs logarithms.
+    sparse = a.min() < 1e-30
+    edges, count = np.empty((states * states, 2), np.int64), 0
+    log_a, log_start = np.empty_like(a), np.empty(states)
+    for j in range(states):
+        log_start[j] = max(math.log(start[j]), LOG_ZERO)
+        for i in range(states):
+            log_a[i, j] = max(math.log(a[i, j]), LOG_ZERO)
+            if sparse and (a[i, j] > 0 or i == j):
+                edges[count, 0], edges[count, 1], count = j, i, count + 1
+    size = (tiles + 1) * states * LANES
+    work = np.empty(3 * size + tiles * (max(count, states) + 1) * LANES)  # one allocation is cheap
+    rows = work[: 3 * size].reshape(3, tiles + 1, states, LANES)
+    came = work[3 * size + tiles * LANES :].reshape(tiles, max(count, states), LANES)
+    each = work[3 * size : 3 * size + tiles * LANES].reshape(tiles, LANES)
+    w = _Trellis(b, rows[0], rows[1], came, rows[2], each, marks, a, log_a, edges[:count])
+
+    for k in range(tiles):  # fold the start into each first frame, and take out the largest density
+        best, begins = full(b, LOG_ZERO), 1 - load(marks, (k, FOLLOWS, 0))
+        for j in range(states):
+            store(b, (k, j, 0), load(b, (k, j, 0)) + begins * log_start[j])
+            best = maximum(best, load(b, (k, j, 0)))
+        for j in range(states):
+            behind = load(b, (k, j, 0)) - best
+            store(b, (k, j, 0), behind if sparse else exp(behind))
+        score += best * load(marks, (k, REAL, 0))
+    for j in range(states):
+        store(w.filtered, (0, j, 0), full(b, 1))
+        store(w.level, (0, j, 0), full(b, 0))
+    _settle(w, w.level if sparse else w.filtered, False, np.empty((states, LANES)))
+    for j in range(states):
+        store(w.gamma, (tiles, j, 0), load(w.filtered, (tiles, j, 0)))
+    _settle(w, w.gamma, True, np.empty((states, LANES)))
+
+    for first in range(0, tiles, 16):  # blocks that stay in the processor's cache
+        _count(w, range(first, min(first + 16, tiles)), counts)
+    for k in range(tiles):
+        score += load(w.score, (k, 0)) * load(marks, (k, REAL, 0))
+        for j in range(states):
+            store(b, (k, j, 0), load(w.gamma, (k + 1, j, 0)) * load(marks, (k, REAL, 0)))
+    return total(score)
+
+
+@inlined
+def _settle(w: _Trellis, rows: np.ndarray, backward: bool, old: np.ndarray) -> None:
+    """Sweep in one direction until each lane begins exactly where its neighbour ends."""
+    tiles, states, _ = w.b.shape
+    first, last = (tiles, 0) if backward else (0, tiles)
+    for sweep in range(LANES):
+        for n in range(tiles):
+            k = tiles - 1 - n if backward else n
+            row, compare = k + 1 - backward, sweep > 0 and n % 8 == 7
+            for j in range(states * compare):
+                store(old, (j, 0), load(rows, (row, j, 0)))
+            if backward:
+                _hand_back(w, k)
+            else:
+                _filter(w, k)
+            if compare:
+                change = full(old, 0)
+                for j in range(states):
+                    new = load(rows, (row, j, 0))
+                    gap = (new - load(old, (j, 0))) / (new + 1 if backward else new - 1e-300)
+                    change += gap * gap
+                if total(change) < 1e-26:
+                    break
+        moved = False
+        for lane in range(1, LANES):
+            source, target = (lane, lane - 1) if backward else (lane - 1, lane)
+            for j in range(states if w.marks[0, FOLLOWS, lane] else 0):
+                moved |= rows[first, j, target] != rows[last, j, source]
+                rows[first, j, target] = rows[last, j, source]
+        if not moved:
+            return
+
+
+@inlined
+def _filter(w: _Trellis, k: int) -> None:
+    """The forward step into tile k."""
+    states, follows = len(w.a), load(w.marks, (k, FOLLOWS, 0))
+    whole, best, e = full(w.b, 0), full(w.b, -np.inf), 0
+    if len(w.edges):
+        for j in range(states):
+            top, parts, first = full(w.b, LOG_ZERO), full(w.b, 0), e
+            while e < len(w.edges) and w.edges[e, 0] == j:
+                path = load(w.level, (k, w.edges[e, 1], 0)) + w.log_a[w.edges[e, 1], j]
+                store(w.came, (k, e, 0), path)
+                top, e = maximum(top, path), e + 1
+            for edge in range(first, e):
+                part = exp(load(w.came, (k, edge, 0)) - top)
+                store(w.came, (k, edge, 0), part)
+                parts += part
+            scale = follows / parts
+            for edge in range(first, e):
+                store(w.came, (k, edge, 0), load(w.came, (k, edge, 0)) * scale)
+            level = (top + log(parts)) * follows + load(w.b, (k, j, 0))
+            store(w.level, (k + 1, j, 0), level)
+            best = maximum(best, level)
+        for j in range(states):
+            store(w.level, (k + 1, j, 0), load(w.level, (k + 1, j, 0)) - best)
+            store(w.filtered, (k + 1, j, 0), exp(load(w.level, (k + 1, j, 0))))
+            whole += load(w.filtered, (k + 1, j, 0))
     else:
-        score = _own_scales(b, frames, a, counts)
-    for j in range(states):
-        for t in range(frames, frames + PADDING):
-            b[j, t] = 0
-    return score
-
-
-@kernel
-def _one_scale(b: np.ndarray, frames: int, a: np.ndarray, counts: np.ndarray) -> float:
-    """The classical scaled recursion, with one scale for all the states of a frame.
-
-    It forgets a state that falls far behind. That is harmless only if every transition is
-    allowed, for then the leading state refills it at the next frame.
-    """
-    states, score = len(a), 0.0
-    for t in range(0, frames, LANES):
-        best = load(b, (0, t))
-        for j in range(1, states):
-            best = maximum(best, load(b, (j, t)))
         for j in range(states):
-            store(b, (j, t), exp(load(b, (j, t)) - best))
-        score += total(best)
-
-    # Forward and backward share a loop: each has to wait for its own last step, not the other's.
-    width = -(-states // LANES) * LANES
-    rows, columns = np.zeros((states, width)), np.zeros((states, width))
-    for i in range(states):
-        for j in range(states):
-            rows[i, j] = columns[j, i] = a[i, j]
-    size = (states, frames + PADDING)
-    alpha, onward = np.empty(size), np.empty(size)  # onward is b * beta
-    carried = np.ones((2, width))
-    for t in range(frames):
-        score += _step(b, t, rows, carried, 0, alpha)
-        _step(b, frames - 1 - t, columns, carried, 1, onward)
-    remaining = 0.0
-    for j in range(states):
-        remaining += alpha[j, frames - 1]
-        for t in range(frames, frames + PADDING):
-            alpha[j, t], onward[j, t] = 1, 1e-100
-
-    pairs, evidence = np.zeros((states, states, LANES)), 0.0
-    for t in range(1, frames, LANES):
-        whole = full(b, 0)
-        for j in range(states):
-            arrive = full(b, 0)
+            arrive = full(w.b, 0)
             for i in range(states):
-                arrive += load(alpha, (i, t - 1)) * a[i, j]
-            store(b, (j, t), arrive)
-            whole += arrive * load(onward, (j, t))
-        inside = load(_STAIRS, (max(0, LANES - (frames - t)),)) / whole
-        for j in range(states):
-            ahead = load(onward, (j, t)) * inside
-            store(b, (j, t), load(b, (j, t)) * ahead)
-            for i in range(states):
-                store(pairs, (i, j, 0), load(pairs, (i, j, 0)) + load(alpha, (i, t - 1)) * ahead)
-    for i in range(states):
-        evidence += onward[i, 0]
-    for i in range(states):
-        b[i, 0] = onward[i, 0] / evidence
-        for j in range(states):
-            counts[i, j] += total(load(pairs, (i, j, 0))) * a[i, j]
-    return score + math.log(remaining)
-
-
-_STAIRS = np.repeat([1.0, 0.0], LANES)  # a load from here masks the frames past the end
-
-
-@kernel
-def _step(
-    b: np.ndarray, t: int, a: np.ndarray, carried: np.ndarray, row: int, out: np.ndarray
-) -> float:
-    """out[:, t] = carried * b[:, t]; carried = out[:, t] @ a. Returns the log of any rescaling."""
-    states, mass, shrunk = len(a), 0.0, 0.0
-    for i in range(states):
-        out[i, t] = carried[row, i] * b[i, t]
-        mass += out[i, t]
-    if mass < 1e-50:
-        shrunk = math.log(mass)
-        for i in range(states):
-            out[i, t] /= mass
-    for j in range(0, states, LANES):
-        arrive = full(a, 0)
-        for i in range(states):
-            arrive += load(a, (i, j)) * out[i, t]
-        store(carried, (row, j), arrive)
-    return shrunk
-
-
-@kernel
-def _own_scales(b: np.ndarray, frames: int, a: np.ndarray, counts: np.ndarray) -> float:
-    """A recursion that forgets no state, for models in which a transition is zero.
-
-    alpha is held as ``factor * exp(level)``, with a level for each state: the log domain, less
-    its logarithms. The forward pass notes what share of each alpha came along each edge, and the
-    backward pass hands the posteriors back along the edges in those shares.
-    """
-    states = len(a)
-    edges = [(i, j, math.log(a[i, j])) for j in range(states) for i in range(states) if a[i, j]]
-    level, factor, best, mass = b[:, 0].copy(), np.ones(states), np.empty(states), np.empty(states)
-    shares = np.empty((frames, len(edges)))
-    for t in range(1, frames):
-        for j in range(states):
-            best[j], mass[j] = 2 * LOG_ZERO, 1e-300
-        for i, j, log_a in edges:
-            best[j] = max(best[j], level[i] + log_a)
-        for e, (i, j, log_a) in enumerate(edges):
-            behind = level[i] + log_a - best[j]
-            shares[t, e] = factor[i] * (math.exp(behind) if behind else 1.0)
-            mass[j] += shares[t, e]
-        for e, (_, j, _) in enumerate(edges):
-            shares[t, e] /= mass[j]
-        for j in range(states):
-            level[j], factor[j] = best[j] + b[j, t], mass[j]
-            if mass[j] > 1e20:
-                level[j], factor[j] = level[j] + math.log(mass[j]), 1.0
-    top, whole = level.max(), 0.0
+                arrive += load(w.filtered, (k, i, 0)) * w.a[i, j]
+            arrive = arrive * follows + (1 - follows)
+            store(w.came, (k, j, 0), arrive)
+            store(w.filtered, (k + 1, j, 0), arrive * load(w.b, (k, j, 0)))
+            whole += arrive * load(w.b, (k, j, 0))
+    scale = 1 / whole
     for j in range(states):
-        mass[j] = factor[j] * math.exp(level[j] - top)
-        whole += mass[j]
-    for j in range(states):
-        b[j, frames - 1] = mass[j] / whole
-    for t in range(frames - 1, 0, -1):
+        store(w.filtered, (k + 1, j, 0), load(w.filtered, (k + 1, j, 0)) * scale)
+    step = log(whole)
+    if len(w.edges):
+        step += best
+        for j in range(states):
+            store(w.level, (k + 1, j, 0), load(w.level, (k + 1, j, 0)) - (step - best))
+    store(w.score, (k, 0), step)
+
+
+@inlined
+def _hand_back(w: _Trellis, k: int) -> None:
+    """The backward step out of tile k. A sequence's last frame keeps its filtered probabilities."""
+    states, follows = len(w.a), load(w.marks, (k, FOLLOWS, 0))
+    if len(w.edges):
         for i in range(states):
-            b[i, t - 1] = 0
-        for e, (i, j, _) in enumerate(edges):
-            flow = b[j, t] * shares[t, e]
-            counts[i, j] += flow
-            b[i, t - 1] += flow
-    return top + math.log(whole)
+            store(w.gamma, (k, i, 0), load(w.filtered, (k, i, 0)) * (1 - follows))
+        for e in range(len(w.edges)):
+            flow = load(w.gamma, (k + 1, w.edges[e, 0], 0)) * load(w.came, (k, e, 0))
+            store(w.gamma, (k, w.edges[e, 1], 0), load(w.gamma, (k, w.edges[e, 1], 0)) + flow)
+    else:
+        for j in range(states):  # the densities are done with, so their place holds this ratio
+            store(w.b, (k, j, 0), load(w.gamma, (k + 1, j, 0)) * follows / load(w.came, (k, j, 0)))
+        for i in range(states):
+            onward = 1 - follows
+            for j in range(states):
+                onward += load(w.b, (k, j, 0)) * w.a[i, j]
+            store(w.gamma, (k, i, 0), load(w.filtered, (k, i, 0)) * onward)
+
+
+@inlined
+def _count(w: _Trellis, block: range, counts: np.ndarray) -> None:
+    """Add what flowed back along each edge, in these tiles."""
+    for e in range(len(w.edges)):
+        j, i, flow = w.edges[e, 0], w.edges[e, 1], full(w.b, 0)
+        for k in block:
+            flow += load(w.gamma, (k + 1, j, 0)) * load(w.came, (k, e, 0))
+        counts[i, j] += total(flow) * (w.a[i, j] > 0)
+    for i in range(0 if len(w.edges) else len(w.a)):
+        for j in range(len(w.a)):
+            flow = full(w.b, 0)
+            for k in block:
+                flow += load(w.filtered, (k, i, 0)) * load(w.b, (k, j, 0))
+            counts[i, j] += total(flow) * w.a[i, j]

@@ -15,7 +15,20 @@ from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from .emissions import as_tiles, gaussian_table, mixture
-from .lanes import BYTES, LOG_ZERO, exp, full, kernel, load, log, maximum, single, store, transpose
+from .lanes import (
+    BYTES,
+    LOG_ZERO,
+    exp,
+    full,
+    inlined,
+    kernel,
+    load,
+    log,
+    maximum,
+    single,
+    store,
+    transpose,
+)
 from .parameters import Parameters, as_sequences, checked, stack
 
 _BATCH = 1 << 21  # values tiled at a time, which bounds the memory
@@ -153,7 +166,7 @@ def _all_pairs(
     return scores.reshape(len(spans), len(chosen))
 
 
-@kernel
+@inlined
 def _observe(arrive: Any, log_b: Any, t: int, alpha: Any, taken_out: np.ndarray) -> None:
     """alpha = arrive + log b, less its largest value. That goes to a float64 total."""
     best = full(alpha, -np.inf)
@@ -166,7 +179,7 @@ def _observe(arrive: Any, log_b: Any, t: int, alpha: Any, taken_out: np.ndarray)
     store(taken_out, (0,), load(taken_out, (0,), best) + best)
 
 
-@kernel
+@inlined
 def _move(alpha: Any, a: Any, edges: np.ndarray, arrive: Any, viterbi: bool, dense: bool) -> None:
     """arrive[j] = the max, or the log-sum-exp, over i of alpha[i] + log a[i, j]."""
     states = len(alpha)

@@ -70,9 +70,7 @@ def fit_hmm(
     """
     fitting, data = Fitting(max_iter, tol, floor, pseudocount, start), as_sequences(sequences)
     fitted = fit_parameters(data, states, mix, topology=topology, seed=seed, fitting=fitting)
-    model = HMM(fitted, fitting, seed)
-    model.sample_length = max(map(len, data))
-    return model
+    return HMM(fitted, fitting, seed, sample_length=max(map(len, data)))
 
 
 def parameters_of(model: Any) -> Parameters:
@@ -80,6 +78,8 @@ def parameters_of(model: Any) -> Parameters:
 
     A plain `DenseHMM` loses its end state: its rows of transitions are scaled to sum to 1.
     """
+    if "_unbuilt" in getattr(model, "__dict__", ()):
+        return Parameters(*map(np.copy, model._unbuilt[0]))
     hmm = isinstance(model, DenseHMM)
     states = [_components(state) for state in ((model.distributions or [None]) if hmm else [model])]
     count, mix = len(states), max(len(weights) for weights, _ in states)
@@ -134,13 +134,37 @@ class Gaussian(Normal):
 
 
 class _Trained(torch.nn.Module):
-    """What `GMM` and `HMM` share: training by the engine."""
+    """What `GMM` and `HMM` share: training by the engine, and being built only when needed.
 
-    def _configure(self, fitting: Fitting | None, seed: int) -> None:
-        self.fitting = fitting or Fitting()
-        self.max_iter, self.tol = self.fitting.max_iter, self.fitting.tol
-        self.random_state = np.random.RandomState(np.random.PCG64(seed))
-        self._device.data = self._device.double()  # pomegranate reads its dtype off this
+    pomegranate takes longer to build 30 Gaussians than the engine takes to fit them. So a model
+    keeps its bare arrays, which are all that `log_likelihoods` wants, until anything else is read
+    or set.
+    """
+
+    def __init__(self, model: Parameters, fitting: Fitting | None = None, seed: int = 0) -> None:
+        fitting, random = fitting or Fitting(), np.random.RandomState(np.random.PCG64(seed))
+        settings = {"max_iter": fitting.max_iter, "tol": fitting.tol, "random_state": random}
+        vars(self).update(fitting=fitting, _unbuilt=(checked(model), settings))
+
+    def _build(self) -> None:
+        if "_unbuilt" in vars(self):
+            model, settings = vars(self).pop("_unbuilt")
+            self._assemble(model)
+            self._device.data = self._device.double()  # pomegranate reads its dtype off this
+            vars(self).update(settings)
+            self._reset_cache()
+
+    def __getattr__(self, name: str) -> Any:
+        self._build()
+        return vars(self)[name] if name in vars(self) else super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._build()
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> Any:
+        self._build()
+        return super().__getstate__()
 
     def fit(self, X: Any, sample_weight: None = None, priors: None = None) -> Self:
         """Continue EM from the present parameters: `max_iter` steps at most, `tol` a frame."""
@@ -173,13 +197,13 @@ class GMM(_Trained, GeneralMixtureModel):
     """A pomegranate `GeneralMixtureModel`, made from `Parameters` with one state."""
 
     def __init__(self, model: Parameters, fitting: Fitting | None = None, seed: int = 0) -> None:
-        model = checked(model)
         if len(model.start) != 1:
             raise InputError(f"a GMM has one state, not {len(model.start)}")
-        super().__init__(list(map(Gaussian, model.means[0], model.variances[0])))
+        super().__init__(model, fitting, seed)
+
+    def _assemble(self, model: Parameters) -> None:
+        GeneralMixtureModel.__init__(self, list(map(Gaussian, model.means[0], model.variances[0])))
         self.priors.data = torch.tensor(model.weights[0])
-        self._configure(fitting, seed)
-        self._reset_cache()
 
     def _emission_matrix(self, X: Any, priors: Any = None) -> torch.Tensor:
         (frames,) = as_sequences([X], self.d)
@@ -198,20 +222,32 @@ class HMM(_Trained, DenseHMM):
     `viterbi_log_probability` also take a list of sequences of different lengths.
     """
 
-    def __init__(self, model: Parameters, fitting: Fitting | None = None, seed: int = 0) -> None:
-        model = checked(model)
+    def __init__(
+        self,
+        model: Parameters,
+        fitting: Fitting | None = None,
+        seed: int = 0,
+        sample_length: int | None = None,
+    ) -> None:
+        super().__init__(model, fitting, seed)
+        self._unbuilt[1]["sample_length"] = sample_length
+
+    def _assemble(self, model: Parameters) -> None:
         one = np.ones(1), np.ones((1, 1))
         states = [
-            GMM(Parameters(*one, w[None], m[None], v[None]), fitting, seed + j)
+            GMM(Parameters(*one, w[None], m[None], v[None]), self.fitting, seed=j)
             if len(w) > 1
             else Gaussian(m[0], v[0])
             for j, (w, m, v) in enumerate(zip(*model[2:], strict=True))
         ]
-        super().__init__(states, starts=[1 / len(states)] * len(states), ends=[1.0] * len(states))
-        self.starts.data, self.ends.data = torch.tensor(model.start).log(), self.ends.double()
-        self.edges = torch.nn.Parameter(torch.tensor(model.transitions).log(), False)
-        self._configure(fitting, seed)
+        DenseHMM.__init__(self, states)
+        # An end probability of 1 in every state, beside rows that sum to 1, is no end state.
+        self.starts, self.edges, self.ends = (
+            torch.nn.Parameter(torch.tensor(p).log(), requires_grad=False)
+            for p in (model.start, model.transitions, np.ones(len(states)))
+        )
         self._initialize()
+        self.double()
 
     def _each(self, step: Any, X: Any, emissions: Any = None, priors: Any = None) -> torch.Tensor:
         """Stack ``step(log densities, start, transitions)`` over the sequences."""
