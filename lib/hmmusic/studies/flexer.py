@@ -153,10 +153,14 @@ def check_classifiable(songs: pd.DataFrame) -> None:
         raise InputError(f"{len(songs):,} songs are past the limit of {MAX_SONGS:,}: use fewer")
 
 
-def song_folds(songs: pd.DataFrame, seed: int = 0) -> np.ndarray:
-    """The folds that all models share. They follow the checksums, not the files' names or order."""
+def song_folds(songs: pd.DataFrame, seed: int = 0, *, by_artist: bool = False) -> np.ndarray:
+    """The folds that all models share. They follow the checksums, not the files' names or order.
+
+    With `by_artist`, an artist's songs share a fold, as a trained classifier needs.
+    """
     order = songs.sha256.to_numpy().argsort()
-    return evaluation.stratified_folds(songs.genre.iloc[order], FOLDS, seed=seed)[order.argsort()]
+    genres, groups = songs.genre.iloc[order], songs.artist.iloc[order] if by_artist else None
+    return evaluation.stratified_folds(genres, FOLDS, groups=groups, seed=seed)[order.argsort()]
 
 
 def predictions(songs: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
