@@ -134,16 +134,28 @@ def _frames(container: InputContainer, path: str | os.PathLike[str]) -> Iterator
         raise AudioError(path, f"is damaged: {bad} of its {good + bad} packets do not decode")
 
 
+def _gathered(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """The same samples in long frames: a codec's own are so short that Python would dominate."""
+    queue = av.AudioFifo()
+    for frame in frames:
+        frame.pts = None  # the queue would object to the gap that damage leaves
+        queue.write(frame)
+        if queue.samples >= _CHUNK:
+            yield queue.read()  # type: ignore[misc]
+    if rest := queue.read():
+        yield rest
+
+
 def _mono_chunks(frames: Iterator[av.AudioFrame], sr: int) -> Iterator[np.ndarray]:
     """Average the channels and resample. Joined files may change rate or layout part-way."""
     runs = groupby(frames, lambda f: (f.sample_rate, f.layout.nb_channels, f.format.name))
     for (rate, channels, _), run in runs:
         # FFmpeg only converts to float here: its own mono mix is 3 dB louder than the mean.
         # Interleaved samples, because PyAV mishandles eight or more separate planes.
-        to_float = av.AudioResampler("flt", frame_size=_CHUNK)
+        to_float = av.AudioResampler("flt")
         resampler = soxr.ResampleStream(rate, sr, 1)
         mean = np.full(channels, 1 / channels, np.float32)
-        for frame in chain(run, [None]):
+        for frame in chain(_gathered(run), [None]):
             for block in to_float.resample(frame):
                 yield resampler.resample_chunk(block.to_ndarray().reshape(-1, channels) @ mean)
         yield resampler.resample_chunk(np.empty(0, np.float32), last=True)

@@ -3,7 +3,6 @@
 Everything is computed in float64, a block of frames at a time, and returned as float32.
 """
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -12,12 +11,12 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from .errors import InputError
+from .spectra import Blocks, log_bands, windowed
 
 FRAME, HOP = 512, 256  # the MA Toolbox's, in samples
 HTK_FRAME, HTK_HOP = 0.025, 0.010  # in seconds
 _CEPSTRA = np.arange(1, 13)  # HTK keeps c1 to c12
 _LIFTER = 1 + 11 * np.sin(np.pi * _CEPSTRA / 22)
-_BLOCK = 128  # frames at a time: few enough to stay in the processor's cache
 
 
 def mfcc(samples: ArrayLike, sr: int = 22050, *, coefficients: int = 8) -> np.ndarray:
@@ -34,13 +33,9 @@ def mfcc(samples: ArrayLike, sr: int = 22050, *, coefficients: int = 8) -> np.nd
         raise InputError(f"coefficients must be from 1 to {len(bank)}, not {coefficients}")
     window = np.hanning(FRAME)
     window *= 10 ** (96 / 20) * 2 / window.sum()  # a full-scale sine peaks at 96 dB
-    dct = 10 * fft.dct(np.eye(len(bank)), norm="ortho")[:, :coefficients]
-
-    def transform(frames: np.ndarray) -> np.ndarray:
-        power = _power(frames * window, FRAME)
-        return np.log10(np.maximum(power @ bank.T, 1)) @ dct
-
-    return _framewise(transform, samples, FRAME, HOP)
+    dct = 10 / np.log(10) * _dct(len(bank))[:, :coefficients]
+    blocks = windowed(samples, window, HOP)
+    return np.concatenate([e @ dct for e in log_bands(blocks, bank, True)], dtype=np.float32)
 
 
 @cache
@@ -78,19 +73,24 @@ def htk_mfcc(
         raise InputError(f"need 0 <= fmin < fmax <= {sr / 2:g} Hz, not {fmin:g} and {fmax:g}")
     if channels <= len(_CEPSTRA):
         raise InputError(f"12 cepstra need at least 13 channels, not {channels}")
-    length = int(HTK_FRAME * sr)
-    size = 1 << (length - 1).bit_length()
+    bank, dct = _htk_filterbank(sr, channels, fmin, fmax), _dct(channels)[:, _CEPSTRA] * _LIFTER
+    blocks = _htk_frames(samples, sr, preemphasis, size=2 * (bank.shape[1] - 1))
+    return np.concatenate([e @ dct for e in log_bands(blocks, bank, power)], dtype=np.float32)
+
+
+@cache
+def _htk_filterbank(sr: int, channels: int, fmin: float, fmax: float) -> np.ndarray:
+    size = 1 << (int(HTK_FRAME * sr) - 1).bit_length()
     edges = np.linspace(hz_to_mel(fmin), hz_to_mel(fmax), channels + 2)
     bank = _triangles(edges, hz_to_mel(fft.rfftfreq(size, 1 / sr)))
     # HTK leaves out the bin nearest to each end of the range: by default DC and Nyquist.
     bank[:, : int(fmin * size / sr + 1.5)] = bank[:, int(fmax * size / sr + 0.5) :] = 0
-    dct = fft.dct(np.eye(channels), norm="ortho")[:, _CEPSTRA] * _LIFTER
+    return bank
 
-    def transform(frames: np.ndarray) -> np.ndarray:
-        spectrum = _power(_htk_window(frames, preemphasis), size)
-        return np.log(np.maximum((spectrum if power else np.sqrt(spectrum)) @ bank.T, 1)) @ dct
 
-    return _framewise(transform, samples, length, int(HTK_HOP * sr))
+def _htk_frames(samples: ArrayLike, sr: int, preemphasis: float, size: int = 0) -> Blocks:
+    window = 32768 * np.hamming(int(HTK_FRAME * sr))  # HTK works at the scale of 16-bit samples
+    return windowed(samples, window, int(HTK_HOP * sr), preemphasis, size)
 
 
 def lpcc(samples: ArrayLike, sr: int, *, order: int = 14, preemphasis: float = 0.97) -> np.ndarray:
@@ -98,15 +98,10 @@ def lpcc(samples: ArrayLike, sr: int, *, order: int = 14, preemphasis: float = 0
 
     The frames, window and lifter are those of `htk_mfcc`. A silent frame gives zeros.
     """
-
-    def transform(frames: np.ndarray) -> np.ndarray:
-        weights, _ = levinson(autocorrelation(_htk_window(frames, preemphasis), order))
-        return lpc_to_cepstra(weights) * _LIFTER
-
-    length = int(HTK_FRAME * sr)
-    if not 1 <= order < length:
-        raise InputError(f"order must be from 1 to {length - 1}, not {order}")
-    return _framewise(transform, samples, length, int(HTK_HOP * sr), block=8 * _BLOCK)
+    if not 1 <= order < int(HTK_FRAME * sr):
+        raise InputError(f"order must be from 1 to {int(HTK_FRAME * sr) - 1}, not {order}")
+    r = [autocorrelation(block, order) for block in _htk_frames(samples, sr, preemphasis)]
+    return (lpc_to_cepstra(levinson(np.concatenate(r))[0]) * _LIFTER).astype(np.float32)
 
 
 def autocorrelation(frames: np.ndarray, lags: int) -> np.ndarray:
@@ -196,38 +191,7 @@ def _triangles(edges: np.ndarray, points: np.ndarray) -> np.ndarray:
     return np.array([np.interp(points, three, [0, 1, 0]) for three in corners])
 
 
-def _power(frames: np.ndarray, size: int) -> np.ndarray:
-    spectrum = fft.rfft(frames, size)
-    return spectrum.real**2 + spectrum.imag**2
-
-
-def _htk_window(frames: np.ndarray, preemphasis: float) -> np.ndarray:
-    """Pre-emphasis inside each frame, then a Hamming window, at 16-bit scale."""
-    emphasised = frames.astype(float)
-    emphasised[:, 1:] -= preemphasis * emphasised[:, :-1]
-    emphasised[:, 0] *= 1 - preemphasis
-    emphasised *= 32768 * np.hamming(frames.shape[1])
-    return emphasised
-
-
-def _framewise(
-    transform: Callable[[np.ndarray], np.ndarray],
-    samples: ArrayLike,
-    length: int,
-    hop: int,
-    block: int = _BLOCK,
-) -> np.ndarray:
-    """Cut `samples` into overlapping frames and apply `transform` to them."""
-    samples = np.asarray(samples)
-    if samples.ndim != 1 or samples.dtype.kind != "f":
-        raise InputError(
-            "samples must be one channel of floats in [-1, 1], "
-            f"not {samples.dtype} of shape {samples.shape}"
-        )
-    if len(samples) < length:
-        raise InputError(f"{len(samples)} samples are too few for a frame of {length}")
-    if not np.isfinite([samples.min(), samples.max()]).all():
-        raise InputError("the samples hold NaN or infinity")
-    frames = sliding_window_view(samples, length)[::hop]
-    blocks = [transform(frames[i : i + block]) for i in range(0, len(frames), block)]
-    return np.concatenate(blocks, dtype=np.float32)
+@cache
+def _dct(size: int) -> np.ndarray:
+    """The orthonormal DCT-II, as a matrix that multiplies a row from the right."""
+    return fft.dct(np.eye(size), norm="ortho")

@@ -1,8 +1,8 @@
 """`hmmusic replicate`: run the replication notebooks, and keep their results in a folder."""
 
 import json
+import logging
 import os
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,6 +29,7 @@ CHAPTERS = {
     "11-karpov": ("karpov", ["karpov", "karpov_predictions", "karpov_confusion"]),
 }
 _SHARED = ["songs.csv", "skipped.csv", "run.json"]
+_log = logging.getLogger(__name__)
 
 
 def replicate(
@@ -69,7 +70,7 @@ def replicate(
         if "11-karpov" in chapters or "karpov.csv" in kept:
             skipped.append(karpov.left_out(run.songs))
         run.save(songs=run.songs.drop(columns="path"), skipped=pd.concat(skipped))
-        _tell(run.describe())
+        _log.info(run.describe())
 
         obstacles = {name: why for name in chapters if (why := _obstacle(name, run, genres))}
         if len(obstacles) == len(chapters):
@@ -78,10 +79,10 @@ def replicate(
         settings = {"corpus": source if named else os.path.abspath(source), "seed": seed}
         for name in chapters:
             if name in obstacles:
-                _tell(f"{name} is left out: {obstacles[name]}")
+                _log.warning("%s is left out: %s", name, obstacles[name])
                 page = message_page(name, f"This study was not run: {obstacles[name]}.")
             else:
-                _tell(f"Running {name}")
+                _log.info("Running %s", name)
                 own = settings | ({"genres": ",".join(genres)} if name == "11-karpov" else {})
                 page = _run_chapter(name, own, {"jobs": jobs, "scheduler": scheduler}, stage)
             (stage / f"{name}.html").write_text(page, "utf-8")
@@ -96,7 +97,7 @@ def replicate(
                 (stage / name).replace(out / name)
             else:  # an earlier run's table would otherwise pass for this run's
                 (out / name).unlink(missing_ok=True)
-    _tell(f"The results are in {out}")
+    _log.info("The results are in %s", out)
 
 
 def _run_chapter(name: str, settings: dict[str, Any], workers: dict[str, Any], stage: Path) -> str:
@@ -155,7 +156,3 @@ def _staging(out: Path) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out.absolute())
     except OSError as error:
         raise InputError(f"--out {out} cannot be written: {error.strerror}") from error
-
-
-def _tell(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)

@@ -74,11 +74,16 @@ def left_out(songs: pd.DataFrame) -> pd.DataFrame:
     return table.assign(reason=table.reason + ", so Karpov's study leaves it out")
 
 
+def eligible(songs: pd.DataFrame) -> pd.DataFrame:
+    """The songs that are not `left_out`."""
+    return songs[~songs.song.isin(left_out(songs).path)]
+
+
 def genre_sets(
     songs: pd.DataFrame, corpus: str = "", three: Sequence[str] = ()
 ) -> dict[int, list[str]]:
     """The genres that stand in for the slides' four (all) and three (the largest, or `three`)."""
-    sizes = songs.genre[~songs.song.isin(left_out(songs).path)].value_counts().sort_index()
+    sizes = eligible(songs).genre.value_counts().sort_index()
     if len(sizes) < 2:
         raise Unsupported(
             f"Karpov's study needs two genres, each with two songs of {CLIP_SECONDS} s or more, "
@@ -94,10 +99,10 @@ def genre_sets(
 
 def clip_table(songs: pd.DataFrame) -> pd.DataFrame:
     """A row for each clip, in the order of the songs' checksums."""
-    songs = songs[~songs.song.isin(left_out(songs).path)].sort_values("sha256", ignore_index=True)
+    songs = songs.sort_values("sha256", ignore_index=True)
     counts = each(_count_clips, [(song,) for song in handles(songs)], "Cutting clips")
     clips = songs.loc[songs.index.repeat(counts)].reset_index(drop=True)
-    return clips.assign(clip=clips.groupby("song").cumcount())
+    return clips.assign(clip=clips.groupby("sha256").cumcount())
 
 
 def draw_split(clips: pd.DataFrame, split: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -135,22 +140,32 @@ def _score(songs: tuple[Song, ...], features: str, models: Parameters) -> np.nda
     return score_stack(clips, models, "viterbi")
 
 
-def predict(clips: pd.DataFrame, experiment: Experiment, seed: int = 0) -> pd.DataFrame:
-    """One experiment on these clips: each trial's test clips, with the genre that each was given."""
-    features, states, _, split = experiment
-    clips, label = clips.reset_index(drop=True), f"{features}, {states} states, by {split}"
-    splits = [draw_split(clips, split, seed * TRIALS + trial) for trial in range(TRIALS)]
-    tasks = []
-    for train, _ in splits:
+def clip_scores(
+    trainings: Sequence[pd.DataFrame], clips: pd.DataFrame, features: str, states: int
+) -> np.ndarray:
+    """Fit a model to each genre of each table of training clips, and score `clips` under them all.
+
+    `clips` holds every clip of its songs. The result is (clips, trainings, genres by name).
+    """
+    tasks, label = [], f"{features}, {states} states"
+    for train in trainings:
         for _, rows in train.groupby("genre"):
             chosen = rows.groupby(["path", "sha256"], sort=False)["clip"].agg(tuple)
             tasks.append((tuple((Song(*song), c) for song, c in chosen.items()), features, states))
     models = stack(each(_fit, tasks, f"Fitting {label}"))
-    songs = handles(clips.drop_duplicates("song"))
+    songs = handles(clips.drop_duplicates("sha256"))
     blocks = [tuple(songs[i : i + _SONGS_A_TASK]) for i in range(0, len(songs), _SONGS_A_TASK)]
     scores = np.vstack(each(_score, [(b, features, models) for b in blocks], f"Scoring {label}"))
-    genres = np.unique(clips.genre)
-    winners = genres[scores.reshape(len(clips), TRIALS, len(genres)).argmax(axis=2)]
+    return scores.reshape(len(clips), len(trainings), -1)
+
+
+def predict(clips: pd.DataFrame, experiment: Experiment, seed: int = 0) -> pd.DataFrame:
+    """One experiment on these clips: each trial's test clips, with the genre that each was given."""
+    features, states, _, split = experiment
+    clips, genres = clips.reset_index(drop=True), np.unique(clips.genre)
+    splits = [draw_split(clips, split, seed * TRIALS + trial) for trial in range(TRIALS)]
+    scores = clip_scores([train for train, _ in splits], clips, features, states)
+    winners = genres[scores.argmax(axis=2)]
     trials = [
         test[["song", "clip", "genre"]].assign(trial=trial, predicted=winners[test.index, trial])
         for trial, (_, test) in enumerate(splits)
@@ -164,7 +179,7 @@ def predictions(
     songs: pd.DataFrame, genres: dict[int, list[str]], seed: int = 0
 ) -> tuple[pd.DataFrame, list[str]]:
     """Every experiment's test clips, and a sentence for each experiment that cannot be run."""
-    clips, tables, notes = clip_table(songs), {}, []
+    clips, tables, notes = clip_table(eligible(songs)), {}, []
     for experiment in EXPERIMENTS:
         chosen = clips[clips.genre.isin(genres[experiment.genres])]
         key = experiment._replace(genres=chosen.genre.nunique())

@@ -55,13 +55,15 @@ def frames_of(song: Song) -> np.ndarray:
     return _decoded(song)[1]
 
 
-def usable(corpus: Corpus) -> Corpus:
+def usable(corpus: Corpus, shortest: float = 0) -> Corpus:
     """Decode every song. Those that are unreadable, silent, short or repeats move to `skipped`.
 
-    The rest gain a column of `seconds`.
+    The rest gain a column of `seconds`. Short means under 5 s, or under `shortest`.
     """
     songs = corpus.songs
     surveys = pd.DataFrame(each(_try_survey, [(song,) for song in handles(songs)], "Decoding"))
+    short = (surveys.fault == "") & (surveys.seconds < shortest)
+    surveys.loc[short, "fault"] = f"is too short: this method needs {shortest} s"
     first = songs.song.groupby(surveys.sound).transform("first")
     repeat = (first != songs.song) & (surveys.fault == "")
     reasons = surveys.fault.mask(repeat, "is the same recording as " + first)
