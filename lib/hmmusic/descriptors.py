@@ -15,6 +15,7 @@ GROUPS = {
     name: slice(end - size, end)
     for (name, size), end in zip(_SIZES.items(), accumulate(_SIZES.values()), strict=True)
 }
+COVARIANCE = slice(512, 722)  # after the groups: the upper triangle for 20 MFCCs
 _SR, _LONG = 22050, 4096  # long frames tell semitones apart from about 100 Hz
 _OCTAVES = [8, 37, 74, 149, 297, 594, 1486]  # their bins at 43, 200, 400, ... 3200 and 8000 Hz
 _RATES = [1, 2, 3, 5, 7, 10, 14, 20, 30, 46, 76]  # bins of 0.34 Hz, at which each range starts
@@ -26,15 +27,16 @@ def describe(samples: np.ndarray) -> np.ndarray:
     Silences are left out. A long recording is described a minute at a time, and averaged.
 
     >>> describe(np.zeros(5 * 22050, np.float32)).shape
-    (512,)
+    (722,)
     """
     if samples.ndim != 1 or len(samples) < 5 * _SR:
         raise InputError(f"a descriptor needs 5 s of one channel, not the shape {samples.shape}")
     pieces = sliding_window_view(samples, _SR // 2)[:: _SR // 2]
     swing = np.ptp(pieces, axis=1)
-    kept = np.flatnonzero(swing >= min(swing.max() / 1000, np.sort(swing)[-10]))
     if not np.isfinite(swing).all():
         raise InputError("the samples hold NaN or infinity")
+    # A half second is silent at 60 dB below the loudest, but the loudest 5 s always stay.
+    kept = np.flatnonzero(swing >= min(swing.max() / 1000, np.sort(swing)[-10]))
     minutes = np.array_split(kept, max(1, round(len(kept) / 120)))
     return np.mean([_minute(pieces[rows].ravel()) for rows in minutes], axis=0)
 
@@ -57,6 +59,7 @@ def _minute(samples: np.ndarray) -> np.ndarray:
         _modulation(six),
         _pulse(_change(six, 2).clip(0)),
         *_pitch(samples),
+        covariance[np.triu_indices(20)],
     ]
     return np.concatenate([np.ravel(part) for part in parts])
 

@@ -1,5 +1,6 @@
 """Comparing and classifying descriptors. See the appendix "What does move the accuracy?"."""
 
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -7,31 +8,53 @@ from numpy.typing import ArrayLike
 from scipy import linalg, optimize, special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.preprocessing import normalize
 
-from .descriptors import GROUPS
+from .descriptors import COVARIANCE, GROUPS
 
-_ANCHORS = 1500  # a larger collection is compared with this many of its songs, not with them all
+# In a larger collection, this many songs stand for the rest: in a similarity, and in a classifier.
+_YARDSTICKS, _ANCHORS = 500, 1500
+_RHYTHM = np.r_[GROUPS["onsets"], GROUPS["modulation"], GROUPS["pulse"]]
 _PENALTY = 0.3
 
 
 def similarities(queries: np.ndarray, corpus: np.ndarray) -> np.ndarray:
     """How alike each query is to each song of `corpus`, from 0 to 1: (queries, corpus).
 
-    This is the mutual proximity of the descriptors' cosine: roughly, the chance that a random
-    song of `corpus` is less like each of the two than they are like each other.
+    It is the product of two mutual proximities: in timbre, by one Gaussian, and in rhythm. Each is
+    roughly the chance that a random song of `corpus` is further from both than they are apart.
     """
-    mean, deviation = corpus.mean(axis=0), corpus.std(axis=0)
-    a, b = (_unit(_scaled(rows, mean, deviation)) for rows in (queries, corpus))
-    # A cosine is linear in each song, so its mean and variance over the corpus need no pairs.
-    centre = b.mean(axis=0)
-    covariance = b.T @ b / len(b) - np.outer(centre, centre)
+    scaling = corpus.mean(axis=0), corpus.std(axis=0)
+    rhythms = (normalize(_scaled(rows, *scaling)[:, _RHYTHM]) for rows in (queries, corpus))
+    rhythm = _proximity(np.inner, *rhythms)
+    return rhythm * _proximity(_timbre, _gaussians(queries), _gaussians(corpus))
 
-    def beaten(cosines: np.ndarray, songs: np.ndarray) -> np.ndarray:
-        spread = np.sqrt(np.vecdot(songs @ covariance, songs) + 1e-12)
-        return special.ndtr((cosines - songs @ centre) / spread)
 
-    cosines = a @ b.T
-    return beaten(cosines.T, a).T * beaten(cosines, b)
+def _proximity(compare: Callable[..., np.ndarray], a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    def beaten(scores: np.ndarray, songs: np.ndarray) -> np.ndarray:
+        usual = compare(b[_spread(len(b), _YARDSTICKS)], songs)
+        return special.ndtr((scores - usual.mean(axis=0)) / (usual.std(axis=0) + 1e-6))
+
+    scores = compare(a, b)
+    return beaten(scores.T, a).T * beaten(scores, b)
+
+
+def _gaussians(rows: np.ndarray) -> np.ndarray:
+    """Two vectors a song. One song's first times another's second is 2 KL + 20, but for a term
+    that cancels when both directions are added."""
+    mean, covariance = rows[:, :20], np.empty((len(rows), 20, 20))
+    i, j = np.triu_indices(20)
+    covariance[:, i, j] = covariance[:, j, i] = rows[:, COVARIANCE]
+    inverse = np.linalg.inv(covariance)
+    pull = np.matvec(inverse, mean)
+    covariance += mean[:, :, None] * mean[:, None]
+    first = np.c_[inverse.reshape(-1, 400), -2 * pull, np.vecdot(pull, mean)]
+    return np.stack([first, np.c_[covariance.reshape(-1, 400), mean, np.ones(len(rows))]], axis=1)
+
+
+def _timbre(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    divergence = (a[:, 0] @ b[:, 1].T + a[:, 1] @ b[:, 0].T) / 2 - 20
+    return -np.log1p(divergence.clip(0))
 
 
 def classifier() -> "KernelClassifier":
@@ -50,7 +73,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: np.ndarray, y: ArrayLike) -> Self:
         self.classes_, genre, counts = np.unique(y, return_inverse=True, return_counts=True)
         self.scaling_ = X.mean(axis=0), X.std(axis=0)
-        chosen = np.linspace(0, len(X) - 1, min(len(X), _ANCHORS)).round().astype(int)
+        chosen = _spread(len(X), _ANCHORS)
         self.anchors_ = _scaled(X[chosen], *self.scaling_)
         # Nystrom's features, which are exact when every song is an anchor.
         kernel = self._kernel(X)
@@ -88,8 +111,9 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
 def _scaled(rows: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
     """Standard scores, clipped, and weighted so that every group has a variance of about 1."""
     sizes = [group.stop - group.start for group in GROUPS.values()]
-    return ((rows - mean) / (deviation + 1e-3)).clip(-3, 3) / np.sqrt(np.repeat(sizes, sizes))
+    scores = ((rows - mean) / (deviation + 1e-3))[:, : sum(sizes)]
+    return scores.clip(-3, 3) / np.sqrt(np.repeat(sizes, sizes))
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
+def _spread(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
