@@ -27,6 +27,9 @@ sphinx:
     html_css_files: [book.css]
     html_theme_options:
       navbar_persistent: []  # otherwise the menu button is dead on phones
+    autodoc_typehints: none
+    autodoc_member_order: bysource
+    default_role: code
     myst_heading_anchors: 3
     bibtex_default_style: plain
     nb_execution_show_tb: true

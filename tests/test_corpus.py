@@ -183,7 +183,7 @@ def test_a_file_name_that_is_not_utf_8(folder):
 @pytest.mark.parametrize("part", ["training", "evaluation"])
 def test_the_ismir_2004_download(reference, tmp_path, part):
     shutil.copytree(reference / "ismir2004", tmp_path / "metadata")
-    rows = [row for row in csv.reader((tmp_path / f"metadata/{part}/tracklist.csv").open())]
+    rows = list(csv.reader((tmp_path / f"metadata/{part}/tracklist.csv").read_text().splitlines()))
     rows = rows[part == "training" :]
     write_corpus(
         tmp_path / "audio" / part, {r[5]: (noise(i, 0.1), "tag") for i, r in enumerate(rows)}

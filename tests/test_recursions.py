@@ -66,3 +66,12 @@ def test_wrong_shapes_and_logarithms_are_refused():
         hmmusic.forward(np.zeros((5, 3)), [0.5, 0.5], np.eye(2))
     with pytest.raises(hmmusic.InputError, match="not their logarithms"):
         hmmusic.viterbi(np.zeros((5, 2)), np.log([0.5, 0.5]), np.eye(2))
+
+
+@pytest.mark.parametrize("leak", [1e-3, 1e-12, 1e-40])
+def test_a_model_that_never_forgets(rng, leak):
+    # The frames say almost nothing, so every lane's first guess stays wrong to its end.
+    log_b, a = rng.normal(0, 0.01, (3000, 3)), np.eye(3) * (1 - 3 * leak) + leak
+    joint = hmmusic.forward(log_b, [0.9, 0.1, 0], a) + hmmusic.backward(log_b, a)
+    gamma, _, score = hmmusic.posteriors(log_b, [0.9, 0.1, 0], a)
+    assert_allclose(gamma, np.exp(joint - score), atol=1e-10)

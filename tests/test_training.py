@@ -51,9 +51,10 @@ def test_baum_welch_step_against_hmmlearn(frames, topology):
 @pytest.mark.parametrize("topology", ["ergodic", "left-to-right", "sparse"])
 def test_step_with_mixtures_against_hmmlearn(rng, topology):
     first = random_model(rng, 3, 2, 2, topology)
-    sequences = [rng.normal(0, 2, (n, 2)) for n in (300, 17, 64)]
+    lengths = [300, 1, *rng.integers(1, 60, 35)]  # more than two batches of 16
+    sequences = [rng.normal(0, 2, (n, 2)) for n in lengths]
     ours, _ = hmmusic.train(sequences, first, ONE_TEXTBOOK_STEP)
-    theirs = hmmlearn_twin(first, n_iter=1).fit(np.vstack(sequences), [300, 17, 64])
+    theirs = hmmlearn_twin(first, n_iter=1).fit(np.vstack(sequences), lengths)
     # GMMHMM measures its new variances from the old means.
     variances = theirs.covars_ - (theirs.means_ - first.means) ** 2
     expected = theirs.startprob_, theirs.transmat_, theirs.weights_, theirs.means_, variances

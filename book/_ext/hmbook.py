@@ -1,6 +1,7 @@
 """Sphinx glue that lets the chapters be plain notebooks, which read as well in JupyterLab."""
 
 import html
+import os
 import re
 import shutil
 from importlib.resources import files
@@ -45,7 +46,26 @@ def drop_thebe(app: Any) -> None:
             app.disconnect(listener.id)
 
 
+def link_repository(app: Any, config: Any) -> None:
+    """The repository's address is the one setting that the Binder and source buttons need."""
+    if address := os.environ.get("BOOK_REPOSITORY"):
+        options = config.html_theme_options
+        options.update(repository_url=address, repository_branch="main", use_repository_button=True)
+        options["launch_buttons"].update(
+            binderhub_url="https://mybinder.org", notebook_interface="jupyterlab"
+        )
+
+
+def only_launch_notebooks(app: Any, page: str, template: str, context: Any, tree: Any) -> None:
+    """A Markdown page that runs some code would open in Binder as plain text."""
+    if not page.startswith("notebooks/"):
+        buttons = context.get("header_buttons", [])
+        context["header_buttons"] = [b for b in buttons if b.get("label") != "launch-buttons"]
+
+
 def setup(app: Any) -> dict[str, bool]:
+    app.connect("config-inited", link_repository, priority=100)
+    app.connect("html-page-context", only_launch_notebooks, priority=900)
     app.connect("builder-inited", drop_thebe)
     app.connect("source-read", cite)
     app.connect("doctree-read", describe_figures)

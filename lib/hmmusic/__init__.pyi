@@ -3,6 +3,9 @@ from . import evaluation as evaluation
 from . import features as features
 from . import plots as plots
 from .audio import load_audio as load_audio
+from .collection import similar as similar
+from .collection import songs as songs
+from .collection import sort as sort
 from .corpus import load_corpus as load_corpus
 from .errors import InputError as InputError
 from .features import htk_mfcc as htk_mfcc
@@ -27,7 +30,7 @@ from .models.wrappers import HMM as HMM
 from .models.wrappers import fit_gmm as fit_gmm
 from .models.wrappers import fit_hmm as fit_hmm
 from .models.wrappers import parameters_of as parameters_of
-from .tables import published as published
 from .replication import replicate as replicate
 from .studies.run import start_run as start_run
+from .tables import published as published
 from .tables import recorded as recorded

@@ -1,11 +1,12 @@
 """The `hmmusic` command. It imports the rest of the library only once it has work to do."""
 
 import argparse
+import logging
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .errors import InputError
 
@@ -13,6 +14,7 @@ _CORPUS = (
     "bundled, emotify, a folder with one subfolder a genre, a CSV with the columns path and genre, "
     "or the unpacked ISMIR 2004 download"
 )
+_METHODS = ["descriptors", "flexer-gmm", "flexer-hmm"]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,7 +27,7 @@ def parser() -> argparse.ArgumentParser:
     commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        sub = commands.add_parser(name, help=summary, description=summary)
         sub.add_argument(
             "--jobs", type=int, default=-1, metavar="N", help="processes (default: one a core)"
         )
@@ -43,6 +45,22 @@ def parser() -> argparse.ArgumentParser:
         default=[],
         metavar="A,B,C",
         help="the genres of Karpov's three-genre experiments (default: the three largest)",
+    )
+
+    sub = command("songs", "list the songs of a corpus as CSV, and say what was left out")
+    sub.add_argument("corpus", metavar="CORPUS", help=_CORPUS)
+
+    sub = command("similar", "rank the songs of a corpus by likeness to one song, as CSV")
+    sub.add_argument("song", metavar="SONG", help="an audio file")
+    sub.add_argument("--among", required=True, metavar="CORPUS", help=f"{_CORPUS}; needs no genres")
+    sub.add_argument("--top", type=int, default=10, metavar="N", help="default: 10")
+    sub.add_argument("--method", choices=_METHODS, default=_METHODS[0], help="default: %(default)s")
+
+    sub = command("sort", "give each song in a folder a genre, as CSV; no file is moved or changed")
+    sub.add_argument("folder", metavar="FOLDER", help="the songs to label, at any depth")
+    sub.add_argument("--examples", required=True, metavar="CORPUS", help=_CORPUS)
+    sub.add_argument(
+        "--method", choices=[*_METHODS, "karpov"], default=_METHODS[0], help="default: %(default)s"
     )
     return main
 
@@ -63,7 +81,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _run(command: str, options: dict) -> None:
+def _run(command: str, options: dict[str, Any]) -> None:
     import hmmusic
+    from hmmusic.parallel import use_workers
+    from hmmusic.tables import write_csv
 
-    hmmusic.replicate(**options)
+    log = logging.getLogger("hmmusic")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    if command == "replicate":
+        hmmusic.replicate(**options)
+        return
+    with use_workers(options.pop("jobs")):
+        table = getattr(hmmusic, command)(**options)
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
+    write_csv(table, sys.stdout)
+    sys.stdout.flush()

@@ -117,10 +117,10 @@ def levinson(r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     `r` is an autocorrelation, (..., order + 1). The prediction of ``y[n]`` is
     ``weights[0] * y[n - 1] + weights[1] * y[n - 2] + ...``
     """
-    weights = np.zeros(r[..., 1:].shape)
+    weights: np.ndarray = np.zeros(r[..., 1:].shape)
     reflections = np.zeros_like(weights)
     error = r[..., 0].astype(float)
-    for i in range(weights.shape[-1]):
+    for i in range(r.shape[-1] - 1):
         unexplained = r[..., i + 1] - np.vecdot(weights[..., :i], r[..., i:0:-1])
         # Silence, or a signal already predicted perfectly, leaves nothing to explain.
         k = unexplained / np.where(error > 1e-12 * r[..., 0], error, np.inf)

@@ -1,7 +1,9 @@
 """Spreading work over cores or a Dask cluster, with a progress bar."""
 
 import os
+import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -23,7 +25,10 @@ def use_workers(jobs: int = -1, scheduler: str = "") -> joblib.parallel_config:
         raise InputError(f"jobs must be at least 1, or -1 for every core, not {jobs!r}")
     if not scheduler:
         # Idle workers leave soon, so that their memory is free by the time PyTorch is imported.
-        options = {"inner_max_num_threads": 1, "idle_worker_timeout": 3}
+        options: dict[str, Any] = {"inner_max_num_threads": 1, "idle_worker_timeout": 3}
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")  # loky replaces it
+        # Ctrl-C is for this process to answer, not for each worker with a traceback.
+        options |= {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
         return joblib.parallel_config("loky", n_jobs=jobs, max_nbytes=None, **options)
     try:
         from distributed import Client

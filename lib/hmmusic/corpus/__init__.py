@@ -16,7 +16,7 @@ from ..audio import AudioError, read_tags
 from ..errors import InputError
 from ..locations import DATA
 from . import emotify
-from .folders import Entry, walk
+from .folders import Entry, file_checksum, walk
 from .tracklists import ismir_list, read_ismir, read_tracklist
 
 # A file with one of these endings is reported if it holds no audio. Any other is cover art or the
@@ -95,12 +95,6 @@ def read_corpus(source: str | os.PathLike[str] = "bundled", *, labelled: bool = 
     if set(songs.sha256) == set(emotify.checksums().values()):
         name = "emotify"
     return Corpus(name, songs, pd.DataFrame(skipped, columns=["path", "reason"], dtype=str))
-
-
-def file_checksum(path: str | os.PathLike[str]) -> str:
-    """A file's SHA-256, which names its song in caches and seeds."""
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _entries(source: str | os.PathLike[str], labelled: bool) -> tuple[str, Iterable[Entry]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..locations import DATA, cache_folder
+from .folders import file_checksum
 
 URL = "https://www2.projects.science.uu.nl/memotion/emotifydata/emotifymusic.zip"
 _BY_HAND = (
@@ -24,7 +25,7 @@ def checksums() -> dict[str, str]:
 
 
 def folder() -> Path:
-    """The folder that ``HMMUSIC_EMOTIFY`` names, or else the cache's copy, downloaded if need be."""
+    """The folder that ``HMMUSIC_EMOTIFY`` names, or else the cache's copy, fetched if need be."""
     own = os.environ.get("HMMUSIC_EMOTIFY")
     root = Path(os.path.abspath(own or cache_folder() / "emotify"))
     wrong = _wrong_files(root)
@@ -40,17 +41,15 @@ def folder() -> Path:
 
 
 def _wrong_files(root: Path) -> list[str]:
-    import pooch  # slow to import, and only this corpus needs it
-
     return [
         name
         for name, digest in checksums().items()
-        if not (root / name).is_file() or pooch.file_hash(root / name) != digest
+        if not (root / name).is_file() or file_checksum(root / name) != digest
     ]
 
 
 def _download(root: Path) -> None:
-    import pooch
+    import pooch  # slow to import, and needed once
 
     root.mkdir(parents=True, exist_ok=True)
     wanted = checksums()

@@ -1,5 +1,6 @@
 """The files under a folder, each with the genre that its place implies."""
 
+import hashlib
 import os
 from collections import deque
 from collections.abc import Iterator
@@ -43,3 +44,9 @@ def walk(root: Path) -> Iterator[Entry]:
                 folders.append(path)
             else:
                 folders.appendleft(path)
+
+
+def file_checksum(path: str | os.PathLike[str]) -> str:
+    """A file's SHA-256, which names its song in caches and seeds."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .emissions import gaussian_table, mixture
 from .initial import initial_parameters
-from .lanes import full, inlined, kernel, load, store, total, zeros
+from .lanes import full, inlined, kernel, load, log, store, total, zeros
 from .parameters import Fitting, Parameters, as_sequences, checked
 from .posteriors import FOLLOWS, LANES, deal, smooth
 
@@ -50,7 +50,7 @@ def train(
     fitting = fitting or Fitting()
     data = as_sequences(sequences, np.shape(model.means)[-1])
     frames = sum(map(len, data))
-    centre = sum(np.einsum("td->d", x, dtype=float) for x in data) / frames
+    centre = np.sum([np.einsum("td->d", x, dtype=float) for x in data], axis=0) / frames
     tiles, marks, bounds = deal(data, centre)
     floor = fitting.floor * np.einsum("kdt,kdt->d", tiles, tiles) / frames + 1e-6
     model = checked(model._replace(variances=np.maximum(model.variances, floor)))
@@ -97,8 +97,8 @@ def _step(
         first, count = bounds[batch], bounds[batch + 1] - bounds[batch]
         for k in range(count):
             for j in range(states):
-                log_b, whole = mixture(tiles, first + k, table, j, mix, parts, k)
-                store(gamma, (k, j, 0), log_b)
+                best, whole = mixture(tiles, first + k, table, j, mix, parts, k)
+                store(gamma, (k, j, 0), best + log(whole) if mix > 1 else best)
                 if mix > 1:
                     store(wholes, (k, j, 0), 1 / whole)
         own = marks[first : first + count]

@@ -85,9 +85,9 @@ def gaussian(tiles: np.ndarray, k: int, table: np.ndarray, g: int) -> Any:
 def mixture(
     tiles: np.ndarray, k: int, table: np.ndarray, j: int, mix: int, shares: np.ndarray, at: int
 ) -> tuple[Any, Any]:
-    """The log density of tile `k` under state `j`, by log-sum-exp over its `mix` Gaussians.
+    """Log-sum-exp over state `j`'s Gaussians: tile `k` has the log density best + log(parts).
 
-    Each Gaussian's part is left in ``shares[at, g]``. The second result is the parts' sum.
+    Each Gaussian's own part is left in ``shares[at, g]``, unless there is only one.
     """
     if mix == 1:
         return gaussian(tiles, k, table, j), full(tiles, 1)
@@ -100,7 +100,7 @@ def mixture(
         part = exp(load(shares, (at, g, 0)) - best)
         store(shares, (at, g, 0), part)
         parts += part
-    return best + log(parts), parts
+    return best, parts
 
 
 @kernel
@@ -112,5 +112,6 @@ def _log_densities(tiles: np.ndarray, model: Parameters, centre: np.ndarray) -> 
     shares, log_b = np.empty((1, states * mix, lanes)), np.empty((states, len(tiles) * lanes))
     for k in range(len(tiles)):
         for j in range(states):
-            store(log_b, (j, k * lanes), mixture(tiles, k, table, j, mix, shares, 0)[0])
+            best, parts = mixture(tiles, k, table, j, mix, shares, 0)
+            store(log_b, (j, k * lanes), best + log(parts))
     return log_b

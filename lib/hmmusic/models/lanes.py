@@ -93,7 +93,7 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any, count: int) 
 
 @intrinsic
 def load(_: Any, array: Any, index: Any, like: Any = None) -> Any:
-    """Neighbours along the last axis, from `index` on: 128 bytes, or as many as `like` has lanes."""
+    """Neighbours along the last axis, from `index` on: 128 bytes, or as many as `like` has."""
     kind = Lanes(array.dtype, like.count if isinstance(like, Lanes) else 0)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -243,7 +243,7 @@ def _layout(x: Lanes) -> tuple[Any, int]:
 
 @intrinsic
 def exp(_: Any, x: Any) -> Any:
-    """exp(x) for x <= 0, to 1e-5 in float32 and 1e-15 in float64.
+    """exp(x) for x <= 0, to 1e-5 in float32 and 1e-14 in float64.
 
     It never falls below exp(-55) and exp(-200), so products stay clear of slow subnormal numbers.
     """

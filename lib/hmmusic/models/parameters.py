@@ -96,4 +96,4 @@ def as_sequences(data: ArrayLike | Sequence[Any], dimensions: int = 0) -> list[n
         if not -LARGEST < array.min() <= array.max() < LARGEST:
             raise InputError(f"the frames hold NaN, infinity or a value beyond {LARGEST:g}")
     # float32 stays as it is: a copy of a whole corpus would double its size.
-    return [np.require(a, a.dtype if a.dtype == np.float32 else float, "CW") for a in arrays]
+    return [np.require(a, a.dtype if a.dtype == np.float32 else float, ["C", "W"]) for a in arrays]

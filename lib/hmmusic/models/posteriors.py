@@ -16,8 +16,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .lanes import BYTES, LOG_ZERO, exp, full, inlined, kernel, load, log, maximum, store, total
-from .lanes import zeros
+from .lanes import (
+    BYTES,
+    LOG_ZERO,
+    exp,
+    full,
+    inlined,
+    kernel,
+    load,
+    log,
+    maximum,
+    store,
+    total,
+    zeros,
+)
 from .recursions import _logs
 
 LANES = BYTES // 8

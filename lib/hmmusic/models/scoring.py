@@ -27,6 +27,7 @@ from .lanes import (
     maximum,
     single,
     store,
+    total,
     transpose,
 )
 from .parameters import Parameters, as_sequences, checked, stack
@@ -142,12 +143,17 @@ def _all_pairs(
                 for j in range(states):
                     p = models.transitions[m, i, j]
                     a[i, j, lane] = p if dense and not viterbi else max(math.log(p), LOG_ZERO)
+        if states == 1:  # a GMM has no recursion: its score is a sum
+            for lane in range(used):
+                scores[pair + lane] = _mean(tiles, spans[song[lane]], tables[lane], shares)
+            continue
         done = 0
         for k in range(-(-spans[song[used - 1], 1] // width)):
             for lane in range(done, used):
                 table, tile = tables[lane], spans[song[lane], 0] + k
                 for j in range(states):
-                    store(by_pair, (lane, j, 0), mixture(tiles, tile, table, j, mix, shares, 0)[0])
+                    best, parts = mixture(tiles, tile, table, j, mix, shares, 0)
+                    store(by_pair, (lane, j, 0), best + log(parts) if mix > 1 else best)
             for j in range(states):
                 for lane in range(0, lanes, 8):
                     for t in range(0, width, 8):
@@ -161,9 +167,27 @@ def _all_pairs(
                     score = taken_out[done] + (0 if viterbi else math.log(rest))
                     scores[pair + done] = score / spans[song[done], 1]
                     done += 1
-                if states > 1:
-                    _move(alpha, a, edges, arrive, viterbi, dense)
+                _move(alpha, a, edges, arrive, viterbi, dense)
     return scores.reshape(len(spans), len(chosen))
+
+
+@inlined
+def _mean(tiles: np.ndarray, span: np.ndarray, table: np.ndarray, shares: np.ndarray) -> float:
+    """The mean log density of one song under one mixture."""
+    first, frames, width = span[0], span[1], tiles.shape[2]
+    score, product = 0.0, full(tiles, 1)
+    for k in range(frames // width):
+        best, parts = mixture(tiles, first + k, table, 0, len(table), shares, 0)
+        score += total(best)
+        product *= parts  # one logarithm then serves eight tiles
+        if k % 8 == 7:
+            score, product = score + total(log(product)), full(tiles, 1)
+    if frames % width:  # the last tile ends in padding
+        best, parts = mixture(tiles, first + frames // width, table, 0, len(table), shares, 0)
+        store(shares, (0, 0, 0), best + log(parts))
+        for lane in range(frames % width):
+            score += shares[0, 0, lane]
+    return (score + total(log(product))) / frames
 
 
 @inlined
@@ -193,13 +217,12 @@ def _move(alpha: Any, a: Any, edges: np.ndarray, arrive: Any, viterbi: bool, den
             store(arrive, (j, 0), log(flow))
         return
     for j in range(states):
-        best = full(alpha, LOG_ZERO)
+        flow = full(alpha, LOG_ZERO)
         for e in range(1, edges[j, 0] + 1):
-            best = maximum(best, load(alpha, (edges[j, e], 0)) + load(a, (edges[j, e], j, 0)))
-        if not viterbi and edges[j, 0] > 1:
-            ratio = single(full(alpha, 0))
-            for e in range(1, edges[j, 0] + 1):
-                path = load(alpha, (edges[j, e], 0)) + load(a, (edges[j, e], j, 0))
-                ratio += exp(single(path - best))
-            best += log(ratio)
-        store(arrive, (j, 0), best)
+            path = load(alpha, (edges[j, e], 0)) + load(a, (edges[j, e], j, 0))
+            best = maximum(flow, path)
+            if e > 1 and not viterbi:  # log(e^u + e^v), whose small second term needs only float32
+                gap = single(flow - path)
+                best += log(1 + exp(0 - maximum(gap, 0 - gap)))
+            flow = best
+        store(arrive, (j, 0), flow)

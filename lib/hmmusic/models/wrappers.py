@@ -144,19 +144,19 @@ class _Trained(torch.nn.Module):
     def __init__(self, model: Parameters, fitting: Fitting | None = None, seed: int = 0) -> None:
         fitting, random = fitting or Fitting(), np.random.RandomState(np.random.PCG64(seed))
         settings = {"max_iter": fitting.max_iter, "tol": fitting.tol, "random_state": random}
-        vars(self).update(fitting=fitting, _unbuilt=(checked(model), settings))
+        self.__dict__.update(fitting=fitting, _unbuilt=(checked(model), settings))
 
     def _build(self) -> None:
-        if "_unbuilt" in vars(self):
-            model, settings = vars(self).pop("_unbuilt")
+        if "_unbuilt" in self.__dict__:
+            model, settings = self.__dict__.pop("_unbuilt")
             self._assemble(model)
             self._device.data = self._device.double()  # pomegranate reads its dtype off this
-            vars(self).update(settings)
+            self.__dict__.update(settings)
             self._reset_cache()
 
     def __getattr__(self, name: str) -> Any:
         self._build()
-        return vars(self)[name] if name in vars(self) else super().__getattr__(name)
+        return self.__dict__[name] if name in self.__dict__ else super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         self._build()

@@ -160,7 +160,7 @@ def clip_scores(
 
 
 def predict(clips: pd.DataFrame, experiment: Experiment, seed: int = 0) -> pd.DataFrame:
-    """One experiment on these clips: each trial's test clips, with the genre that each was given."""
+    """One experiment on these clips: each trial's test clips, and the genres they were given."""
     features, states, _, split = experiment
     clips, genres = clips.reset_index(drop=True), np.unique(clips.genre)
     splits = [draw_split(clips, split, seed * TRIALS + trial) for trial in range(TRIALS)]
@@ -200,7 +200,7 @@ def trial_accuracies(predicted: pd.DataFrame) -> pd.DataFrame:
 
 
 def summary(predicted: pd.DataFrame) -> pd.DataFrame:
-    """A row for each experiment: the mean accuracy over its trials, and their standard deviation."""
+    """A row for each experiment: the mean and standard deviation of its trials' accuracies."""
     trials = trial_accuracies(predicted).groupby(KEYS, sort=False).acc
     return trials.agg(acc="mean", stddev="std").reset_index()
 

@@ -1,0 +1,129 @@
+"""`hmmusic songs`, `similar` and `sort`, as commands and as functions."""
+
+import io
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from support import assert_one_line, command, noise, write_corpus
+
+import hmmusic
+
+
+@pytest.fixture(scope="module")
+def unsorted(small_corpus, tmp_path_factory):
+    """Later parts of the example songs, in a read-only heap, with two files of no use."""
+    songs = hmmusic.load_corpus().query("genre != 'metal'").groupby("genre").head(6)
+    files = {
+        f"{'deep/er/' * (i % 2)}{song.genre} {i}.flac": (
+            hmmusic.load_audio(song.path)[21 * 22050 : 42 * 22050],
+            "",
+        )
+        for i, song in enumerate(songs.itertuples())
+    }
+    root = write_corpus(
+        tmp_path_factory.mktemp("heap"), files | {"quiet.flac": (0 * noise(0, 60), "")}
+    )
+    (root / "empty.mp3").touch()
+    for path in root.rglob("*"):
+        path.chmod(0o555)
+    return root
+
+
+def state(folder):
+    return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in folder.rglob("*")}
+
+
+def table(done):
+    assert done.returncode == 0, done.stderr
+    return pd.read_csv(io.StringIO(done.stdout))
+
+
+def test_songs_lists_what_is_used_and_explains_the_rest(small_corpus, tmp_path):
+    music = shutil.copytree(small_corpus, tmp_path / "music")
+    (music / "orchestral/bad.mp3").write_text("not audio")
+    done = command("songs", music, "--jobs", 1)
+    assert " ".join(table(done)) == "path genre artist title seconds"
+    assert table(done).seconds.tolist() == [21] * 12
+    assert done.stderr == "Left out: music/orchestral/bad.mp3 is not readable as audio\n"
+    (tmp_path / "list.csv").write_text(done.stdout)  # its output is a track list
+    assert_frame_equal(hmmusic.songs(tmp_path / "list.csv"), hmmusic.songs(music))
+
+
+@pytest.mark.parametrize("method", ["descriptors", "flexer-gmm", "flexer-hmm"])
+def test_similar_finds_another_part_of_the_same_song(small_corpus, unsorted, method):
+    firsts = [
+        hmmusic.similar(song.path, unsorted, top=2, method=method)
+        for song in hmmusic.load_corpus(small_corpus).itertuples()
+    ]
+    titles = hmmusic.load_corpus(small_corpus).title
+    found = [
+        f" {title}.flac" in " ".join(best.path) for title, best in zip(titles, firsts, strict=True)
+    ]
+    assert sum(found) >= 9  # chance would find 2 of the 12
+    assert all(best.score.is_monotonic_decreasing for best in firsts)
+
+
+def test_similar_never_lists_the_song_itself(small_corpus, tmp_path):
+    song = small_corpus / "electronic/0.flac"
+    write_corpus(tmp_path, {"retagged.flac": (hmmusic.load_audio(song), "other")})
+    ranked = table(
+        command("similar", tmp_path / "retagged.flac", "--among", small_corpus, "--top", 99)
+    )
+    assert ranked["rank"].tolist() == list(range(1, 12))
+    assert str(song) not in ranked.path.tolist()
+
+
+@pytest.mark.parametrize("method", ["descriptors", "flexer-gmm", "flexer-hmm", "karpov"])
+def test_sort_labels_every_song_and_touches_none(small_corpus, unsorted, method):
+    before = state(unsorted), state(small_corpus)
+    labels = hmmusic.sort(unsorted, small_corpus, method=method)
+    assert len(labels) == 12
+    assert np.mean([f"{row.genre} " in row.path for row in labels.itertuples()]) >= 0.75
+    assert labels.confidence.between(0, 1).all()
+    assert (state(unsorted), state(small_corpus)) == before
+
+
+def test_sort_reports_its_accuracy_across_artists(tmp_path, unsorted):
+    # Each artist has a sound of its own, and the genres are arbitrary: only a leak scores well.
+    def sound(artist, take):
+        tone = 0.5 * np.sin(np.arange(48_000) * (0.2 + 0.3 * artist))
+        return tone + noise(10 * artist + take) / 30
+
+    for tagged in (True, False):
+        files = {
+            f"g{a % 2}/{a}{t}.flac": (sound(a, t), f"artist {a}" * tagged)
+            for a in range(8)
+            for t in range(3)
+        }
+        write_corpus(tmp_path, files, 8000)
+        done = command("sort", unsorted, "--examples", tmp_path, "--jobs", 1)
+        assert " ".join(table(done)) == "path genre confidence"
+        assert ("across artists" in done.stderr) == tagged
+        assert "quiet.flac is silent" in done.stderr
+        accuracy = hmmusic.sort(unsorted, tmp_path).attrs["accuracy"]
+        assert f"{accuracy:.1f} %" in done.stderr
+        assert accuracy < 65 if tagged else accuracy > 90
+
+
+def test_a_genre_of_one_song_is_no_obstacle(small_corpus, unsorted, tmp_path):
+    music = shutil.copytree(small_corpus, tmp_path / "music")
+    write_corpus(music, {"hiss/only.flac": (noise(0, 30), "")})
+    assert len(hmmusic.sort(unsorted, music)) == 12
+
+
+def test_mistakes_get_one_line(small_corpus, unsorted):
+    song = small_corpus / "electronic/0.flac"
+    for arguments, word in [
+        (["songs", unsorted / "deep/er"], "not in a genre folder"),
+        (["songs", song], "UTF-8"),
+        (["similar", "nothing.mp3", "--among", small_corpus], "nothing.mp3 does not exist"),
+        (["similar", unsorted / "quiet.flac", "--among", small_corpus], "quiet.flac is silent"),
+        (["similar", song, "--among", small_corpus, "--top", 0], "top"),
+        (["similar", song], "--among"),
+        (["sort", "nowhere", "--examples", small_corpus], "nowhere"),
+        (["sort", small_corpus, "--examples", unsorted], "two genres"),
+    ]:
+        assert_one_line(command(*arguments), word)

@@ -1,0 +1,33 @@
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from hmmusic.models import lanes
+
+
+@numba.njit
+def exp_and_log(x, y):
+    for i in range(0, len(x), lanes.BYTES // x.itemsize):
+        lanes.store(x, (i,), lanes.exp(lanes.load(x, (i,))))
+        lanes.store(y, (i,), lanes.log(lanes.load(y, (i,))))
+
+
+@pytest.mark.parametrize(("dtype", "least", "slack"), [("f4", -55, 1e-5), ("f8", -200, 1e-14)])
+def test_exp_and_log_against_numpy(dtype, least, slack):
+    x, y = (
+        np.linspace(1.5 * least, 0, 64_000, dtype=dtype),
+        np.geomspace(1e-30, 1e30, 64_000, dtype=dtype),
+    )
+    x[:2] = -np.inf, -1e30
+    expected = np.exp(x.clip(least), dtype=float), np.log(y, dtype=float)
+    exp_and_log(x, y)
+    assert_allclose(x, expected[0], rtol=slack)
+    assert_allclose(y, expected[1], rtol=slack / 10, atol=slack / 5)
+
+
+def test_transpose(rng):
+    source, target = rng.random((16, 2, 16), "f4"), np.zeros((16, 3, 8))
+    numba.njit(lambda a, b: lanes.transpose(a, (8, 1, 0), b, (8, 2, 0)))(source, target)
+    assert_array_equal(target[8:, 2], source[8:, 1, :8].T)
+    assert np.count_nonzero(target) == 64

@@ -1,0 +1,153 @@
+"""The built book in a real browser, served under a sub-path as GitHub Pages serves it."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from support import ROOT
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+PAGES = re.findall(r"(?:root|file): (\S+)", (ROOT / "_toc.yml").read_text())
+DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 375, "height": 700}
+REPOSITORY = "https://github.com/OWNER/NAME"
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on the PATH")
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The chapters keep their stored outputs, which nbval checks."""
+    folder = tmp_path_factory.mktemp("site")
+    config = (ROOT / "_config.yml").read_text().replace("notebooks: force", "notebooks: auto")
+    (folder / "config.yml").write_text(config.replace("book/_ext", str(ROOT / "book/_ext")))
+    program = Path(sys.executable).with_name("jupyter-book")
+    options = ["--warningiserror", "--config", folder / "config.yml", "--path-output", folder]
+    env = os.environ | {"BOOK_REPOSITORY": REPOSITORY}
+    subprocess.run([program, "build", *options, ROOT], check=True, env=env)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/_build/html/"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def page(browser, site):
+    """A tab that fails the test on any error, missing file or request beyond the site."""
+    page, faults = browser.new_page(viewport=DESKTOP), []
+
+    def elsewhere(route):
+        faults.append(route.request.url)
+        route.abort()
+
+    page.route(lambda url: not url.startswith(site), elsewhere)
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("response", lambda response: response.status >= 400 and faults.append(response.url))
+    yield page
+    page.close()
+    assert not faults
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_page(page, site, name):
+    page.goto(f"{site}{name}.html")
+    article = page.locator("article")
+    if formulas := article.locator(".math").count():
+        expect(article.locator(".math > mjx-container")).to_have_count(formulas, timeout=20_000)
+    assert not article.locator("mjx-merror, mjx-mtext[style*=red]").count()
+    prose = article.evaluate(
+        """a => { const copy = a.cloneNode(true);
+        copy.querySelectorAll('pre, code, script, .math, .tex2jax_ignore').forEach(e => e.remove());
+        return copy.textContent }"""
+    )
+    assert not re.findall(r"\$|\{cite\}|\]\(", prose)
+
+    for image in article.locator("img").all():
+        assert image.evaluate("image => image.naturalWidth") > 0
+        assert len(image.get_attribute("alt").split()) > 3
+    seconds = article.locator("audio source").evaluate_all(
+        """sources => Promise.all(sources.map(async source => {
+            const data = await (await fetch(source.src)).arrayBuffer();
+            const sound = await new OfflineAudioContext(1, 1, 22050).decodeAudioData(data);
+            return sound.getChannelData(0).some(y => Math.abs(y) > 0.003) ? sound.duration : 0 }))"""
+    )
+    assert all(length > 0.5 for length in seconds)
+
+    for figure in article.locator(".hm-slider").all():
+        drawn, rail = figure.locator(".cartesianlayer"), figure.locator(".slider-rail-touch-rect")
+        pictures = set()
+        for share in (0.02, 0.98):
+            rail.click(position={"x": share * rail.bounding_box()["width"], "y": 10}, force=True)
+            page.wait_for_timeout(300)
+            pictures.add(page.screenshot(clip=drawn.bounding_box()))
+        assert len(pictures) == 2
+
+    for summary in article.locator("summary", has_text=re.compile("^Solution$")).all():
+        answer = summary.locator("xpath=../p[1]")
+        expect(answer).to_be_hidden()
+        summary.click()
+        expect(answer).to_be_visible()
+
+    for size in (DESKTOP, PHONE):
+        page.set_viewport_size(size)
+        page.wait_for_function("document.documentElement.scrollWidth <= innerWidth", timeout=3000)
+
+
+def test_the_teaching_chapters_have_their_sounds_sliders_and_solutions(page, site):
+    pages = [page.request.get(f"{site}{name}.html").text() for name in PAGES[1:9]]
+    assert sum("<audio" in text for text in pages) >= 6
+    assert sum("hm-slider" in text for text in pages) >= 4
+    assert all(text.count("<summary>Solution</summary>") >= 3 for text in pages)
+
+
+def test_search(page, site):
+    page.goto(f"{site}search.html?q=Baum-Welch")
+    expect(page.locator("ul.search a[href*='06-baum-welch']").first).to_be_visible(timeout=20_000)
+
+
+def test_the_phone_menu_opens(page, site):
+    page.set_viewport_size(PHONE)
+    page.goto(site)
+    link = page.locator(".bd-docs-nav a", has_text="Glossary")
+    expect(link).not_to_be_in_viewport()
+    page.locator(".bd-header-article .primary-toggle").click()
+    link.click()
+    expect(page.locator("article h1")).to_contain_text("Glossary")
+
+
+def test_the_dark_theme_keeps_figures_on_white_and_text_light(page, site):
+    page.emulate_media(color_scheme="dark")
+    page.goto(f"{site}notebooks/04-gmm.html")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    corner = page.locator("article img").first.evaluate(
+        """image => { const pen = new OffscreenCanvas(1, 1).getContext('2d');
+        pen.drawImage(image, 0, 0); return [...pen.getImageData(0, 0, 1, 1).data] }"""
+    )
+    assert corner == [255] * 4
+    for selector in (".hm-caption", ".hm-table td", ".hm-sounds div"):
+        colour = page.locator(selector).first.evaluate("e => getComputedStyle(e).color")
+        assert min(map(int, re.findall(r"\d+", colour)[:3])) > 140
+
+
+def test_the_binder_button_uses_the_repositorys_address(page, site):
+    page.goto(f"{site}notebooks/05-hmm.html")
+    address = page.locator("a[href*='mybinder']").get_attribute("href")
+    assert address.endswith("/gh/OWNER/NAME/main?urlpath=lab/tree/notebooks/05-hmm.ipynb")
