@@ -90,13 +90,13 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
             # The prior decides when the songs are few, or all of them are right.
             return (log_sharpness - np.log(5)) ** 2 * 2 - (logs * targets)[fair].sum()
 
-        sharpness = np.exp(optimize.minimize_scalar(loss, bounds=(-3, 5)).x)
-        self.weights_ = sharpness * linalg.solve_triangular(root.T, weights)
+        self.sharpness_ = np.exp(optimize.minimize_scalar(loss, bounds=(-3, 5)).x)
+        self.weights_ = linalg.solve_triangular(root.T, weights)
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         """Each song's probability of each of `classes_`: (songs, genres)."""
-        return special.softmax(self._kernel(X) @ self.weights_, axis=1)
+        return special.softmax(self.sharpness_ * (self._kernel(X) @ self.weights_), axis=1)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         """Each song's most probable genre."""
