@@ -105,7 +105,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
     def _kernel(self, rows: np.ndarray) -> np.ndarray:
         scaled = _scaled(rows, *self.scaling_)
         total = sum(rbf_kernel(scaled[:, g], self.anchors_[:, g], 0.5) for g in GROUPS.values())
-        return 1 + total / len(GROUPS)  # the 1 is the regression's intercept
+        return np.add(1, total / len(GROUPS))  # the 1 is the regression's intercept
 
 
 def _scaled(rows: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
