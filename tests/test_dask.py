@@ -37,7 +37,7 @@ def test_the_tables_are_the_same_when_a_worker_is_killed(small_corpus, tmp_path)
     assert run.returncode == 0
     for name, table in zip(("heldout", "flexer_predictions"), expected, strict=True):
         assert_frame_equal(
-            pd.read_csv(tmp_path / f"{name}.csv", float_precision="round_trip"),
+            pd.read_csv(tmp_path / f"{name}.csv"),
             table,
             check_exact=True,
         )

@@ -39,4 +39,4 @@ def published(name: str) -> pd.DataFrame:
 def recorded(name: str, corpus: str = "emotify") -> pd.DataFrame:
     """A table of a recorded run, such as ``"table2"``."""
     (path,) = (DATA / "results" / corpus).glob(f"{name}.csv*")
-    return pd.read_csv(path, float_precision="round_trip")
+    return pd.read_csv(path)

@@ -116,11 +116,12 @@ def _entries(source: str | os.PathLike[str], labelled: bool) -> tuple[str, Itera
 
 def _text(name: str) -> str:
     """A name as printable Unicode: file names may hold any bytes, and macOS splits accents off."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+    printable = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", printable)
 
 
 def _key(name: str) -> str:
-    return "".join(_text(name).casefold().split())
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _one_spelling(names: Iterable[str]) -> pd.Series:
