@@ -1,13 +1,13 @@
 """Settings that the tests, the docstrings' examples and the notebooks share."""
 
 import os
+import tempfile
 
-import pytest
 
-
-@pytest.fixture(scope="session", autouse=True)
-def empty_cache(tmp_path_factory):
-    os.environ["HMMUSIC_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+def pytest_configure(config):
+    empty = tempfile.TemporaryDirectory()
+    config.add_cleanup(empty.cleanup)
+    os.environ["HMMUSIC_CACHE"] = empty.name
 
 
 def pytest_collectstart(collector):

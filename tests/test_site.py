@@ -75,7 +75,8 @@ def test_a_page(page, site, name):
     assert not article.locator("mjx-merror, mjx-mtext[style*=red]").count()
     prose = article.evaluate(
         """a => { const copy = a.cloneNode(true);
-        copy.querySelectorAll('pre, code, script, .math, .tex2jax_ignore').forEach(e => e.remove());
+        copy.querySelectorAll('pre, code, script, .math, .hm-say, .hm-caption, .hm-table')
+            .forEach(e => e.remove());
         return copy.textContent }"""
     )
     assert not re.findall(r"\$|\{cite\}|\]\(", prose)
@@ -87,7 +88,8 @@ def test_a_page(page, site, name):
         """sources => Promise.all(sources.map(async source => {
             const data = await (await fetch(source.src)).arrayBuffer();
             const sound = await new OfflineAudioContext(1, 1, 22050).decodeAudioData(data);
-            return sound.getChannelData(0).some(y => Math.abs(y) > 0.003) ? sound.duration : 0 }))"""
+            const audible = sound.getChannelData(0).some(y => Math.abs(y) > 0.003);
+            return audible ? sound.duration : 0 }))"""
     )
     assert all(length > 0.5 for length in seconds)
 

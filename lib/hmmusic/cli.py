@@ -29,7 +29,7 @@ def parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.add_argument(
-            "--jobs", type=int, default=-1, metavar="N", help="processes (default: one a core)"
+            "--jobs", type=int, default=-1, metavar="N", help="cores to use (default: all)"
         )
         return sub
 

@@ -41,6 +41,11 @@ def similar(
 
     `among` needs no genres. The song's own recording is never listed. A higher score is more
     alike. `method` is ``"descriptors"``, ``"flexer-gmm"`` or ``"flexer-hmm"``.
+
+    >>> import hmmusic
+    >>> song = hmmusic.load_corpus().set_index("title").path["Chaos God"]
+    >>> similar(song, "bundled", top=1).artist.item()
+    'Muldjord'
     """
     _check_method(method, ["descriptors", *_FLEXER])
     if top < 1:

@@ -3,8 +3,9 @@
 import os
 import signal
 import sys
+import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import joblib
@@ -17,19 +18,14 @@ T = TypeVar("T")
 
 
 def use_workers(jobs: int = -1, scheduler: str = "") -> joblib.parallel_config:
-    """Send later work to `jobs` processes (-1: one a core), or to the Dask `scheduler`.
+    """Send later work to `jobs` cores (-1: all of them), or to the Dask `scheduler`.
 
     In a ``with`` statement the choice ends with the block.
     """
     if not isinstance(jobs, int) or not (jobs >= 1 or jobs == -1):
         raise InputError(f"jobs must be at least 1, or -1 for every core, not {jobs!r}")
     if not scheduler:
-        # Idle workers leave soon, so that their memory is free by the time PyTorch is imported.
-        options: dict[str, Any] = {"inner_max_num_threads": 1, "idle_worker_timeout": 3}
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs")  # loky replaces it
-        # Ctrl-C is for this process to answer, not for each worker with a traceback.
-        options |= {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-        return joblib.parallel_config("loky", n_jobs=jobs, max_nbytes=None, **options)
+        return joblib.parallel_config(n_jobs=jobs)
     try:
         from distributed import Client
 
@@ -41,15 +37,46 @@ def use_workers(jobs: int = -1, scheduler: str = "") -> joblib.parallel_config:
     return joblib.parallel_config("dask", n_jobs=-1, client=client)
 
 
-def each(function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], label: str) -> list[T]:
-    """``[function(*task) for task in tasks]``, on the workers in use."""
-    # One thread of linear algebra in every process, so the number of jobs cannot change a sum.
+def each(
+    function: Callable[..., T],
+    tasks: Sequence[tuple[Any, ...]],
+    label: str,
+    *,
+    threads: bool = False,
+) -> list[T]:
+    """``[function(*task) for task in tasks]``, on the workers in use.
+
+    On one machine, `threads` suit work that is nearly all in the engine, which releases the GIL.
+    They save each process's memory and start-up.
+    """
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")  # it is replaced
+    spread = joblib.Parallel(
+        joblib.effective_n_jobs(None),  # left to itself, joblib would start only one thread
+        return_as="generator",
+        prefer="threads" if threads else "processes",
+        max_nbytes=None,
+        initializer=_prepare_worker,
+        idle_worker_timeout=3,  # so that their memory is free by the time PyTorch is imported
+    )
+
+    def results() -> Iterator[T]:
+        # Starting processes takes longer than reading a few hundred answers from the cache, so
+        # they get only what is left after a second's work here.
+        done, deadline = 0, time.monotonic() + (0 if threads else 1)
+        while done < len(tasks) and time.monotonic() < deadline:
+            yield function(*tasks[done])
+            done += 1
+        if done < len(tasks):
+            yield from spread(joblib.delayed(function)(*task) for task in tasks[done:])
+
+    shown = {"disable": not watched(), "delay": 1, "mininterval": 0.5, "smoothing": 0.05}
     with threadpool_limits(1):
-        results = joblib.Parallel(return_as="generator")(
-            joblib.delayed(function)(*task) for task in tasks
-        )
-        shown = {"disable": not watched(), "delay": 1, "mininterval": 0.5, "smoothing": 0.05}
-        return list(tqdm(results, label, len(tasks), leave=False, unit="task", ncols=79, **shown))
+        return list(tqdm(results(), label, len(tasks), leave=False, unit="task", ncols=79, **shown))
+
+
+def _prepare_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process answers Ctrl-C
+    threadpool_limits(1)  # as in the main process, so that the number of jobs cannot change a sum
 
 
 def watched() -> bool:

@@ -87,7 +87,7 @@ def mixture(
 ) -> tuple[Any, Any]:
     """Log-sum-exp over state `j`'s Gaussians: tile `k` has the log density best + log(parts).
 
-    Each Gaussian's own part is left in ``shares[at, g]``, unless there is only one.
+    In float64, each Gaussian's own part is left in ``shares[at, g]``, unless there is only one.
     """
     if mix == 1:
         return gaussian(tiles, k, table, j), full(tiles, 1)
@@ -98,7 +98,8 @@ def mixture(
         best = maximum(best, score)
     for g in range(j * mix, (j + 1) * mix):
         part = exp(load(shares, (at, g, 0)) - best)
-        store(shares, (at, g, 0), part)
+        if tiles.itemsize == 8:  # only training wants it, and training is in float64
+            store(shares, (at, g, 0), part)
         parts += part
     return best, parts
 

@@ -15,6 +15,11 @@ def forward(log_b: ArrayLike, start: ArrayLike, transitions: ArrayLike) -> np.nd
     """log p(frames up to t, state j at t), as (frames, states).
 
     The log-sum-exp of the last row is the sequence's log-likelihood.
+
+    >>> log_b = np.log([[0.9, 0.2], [0.1, 0.8]])
+    >>> np.exp(forward(log_b, [1, 0], [[0.5, 0.5], [0, 1]])).round(3)
+    array([[0.9  , 0.   ],
+           [0.045, 0.36 ]])
     """
     log_b, log_start, log_a = _logs(log_b, start, transitions)
     return _arrivals(log_b, log_start, log_a) + log_b
@@ -28,7 +33,11 @@ def backward(log_b: ArrayLike, transitions: ArrayLike) -> np.ndarray:
 
 
 def viterbi(log_b: ArrayLike, start: ArrayLike, transitions: ArrayLike) -> tuple[float, np.ndarray]:
-    """The best path's log probability together with the frames, and that path, (frames,)."""
+    """The best path's log probability together with the frames, and that path, (frames,).
+
+    >>> viterbi(np.log([[0.9, 0.2], [0.1, 0.8]]), [1, 0], [[0.5, 0.5], [0, 1]])[1]
+    array([0, 1])
+    """
     return _viterbi(*_logs(log_b, start, transitions))
 
 

@@ -47,6 +47,11 @@ def log_likelihoods(
 
     The work is done in float32 where that is safe. Scores are within 1e-4 of the float64 answer,
     or one part in a million where that is more.
+
+    >>> import hmmusic
+    >>> songs = [np.random.default_rng(0).normal(mean, 1, (500, 2)) for mean in (0, 5)]
+    >>> log_likelihoods(songs, [hmmusic.fit_hmm(song, 2) for song in songs]).argmax(axis=1)
+    array([0, 1])
     """
     if isinstance(models, Parameters) or not isinstance(models, Sequence):
         models = [models]
@@ -115,23 +120,14 @@ def _all_pairs(
     a = np.ones((states, states, lanes), path_type)
     arrive, alpha = np.zeros((states, lanes), path_type), np.zeros((states, lanes), path_type)
     taken_out = np.zeros(lanes)
-    dense = lanes == BYTES // 4
-    edges = np.zeros(
-        (states, states + 1), np.int64
-    )  # for each state: how many lead to it, and which
-    for j in range(states):
-        for i in range(states):
-            for m in chosen:
-                if models.transitions[m, i, j] > 0:
-                    edges[j, 0] += 1
-                    edges[j, edges[j, 0]] = i
-                    break
+    dense = a.itemsize == 4  # `score_stack` gives float32 paths to dense models only
+    edges = _edges(models.transitions, chosen)
 
     scores = np.empty(len(spans) * len(chosen))
     song = np.empty(lanes, np.int64)
     for pair in range(0, len(scores), lanes):
         used = min(lanes, len(scores) - pair)
-        for lane in range(used):
+        for lane in range(used):  # give each lane its song and its model
             song[lane], m = (pair + lane) // len(chosen), chosen[(pair + lane) % len(chosen)]
             centre = centres[song[lane]]
             gaussian_table(
@@ -158,7 +154,7 @@ def _all_pairs(
                 for lane in range(0, lanes, 8):
                     for t in range(0, width, 8):
                         transpose(by_pair, (lane, j, t), by_frame, (t, j, lane))
-            for t in range(width):
+            for t in range(width):  # a lane's score is read off when its song ends
                 _observe(arrive, by_frame, t, alpha, taken_out)
                 while done < used and spans[song[done], 1] == k * width + t + 1:
                     rest = 0.0
@@ -169,6 +165,21 @@ def _all_pairs(
                     done += 1
                 _move(alpha, a, edges, arrive, viterbi, dense)
     return scores.reshape(len(spans), len(chosen))
+
+
+@kernel
+def _edges(transitions: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """A row for each state: how many states lead to it in any chosen model, and then which."""
+    states = transitions.shape[1]
+    edges = np.zeros((states, states + 1), np.int64)
+    for j in range(states):
+        for i in range(states):
+            for m in chosen:
+                if transitions[m, i, j] > 0:
+                    edges[j, 0] += 1
+                    edges[j, edges[j, 0]] = i
+                    break
+    return edges
 
 
 @inlined

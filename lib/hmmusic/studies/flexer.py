@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,8 @@ from ..parallel import each
 from .songs import Song, frames_of, handles, song_seed
 
 FOLDS = 10
-MAX_SONGS = 30_000  # one matrix of all pairs is then 7 GB
-_SONGS_A_TASK, _MODELS_A_TASK = 16, 512
+MAX_SONGS = 30_000  # a matrix of all pairs is then 7 GB, and two are held at once
+_SONGS_A_TASK, _MODELS_A_TASK = 8, 1024
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,9 @@ def halves(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def heldout(songs: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
     """Each song's second half under each model of its first: song, nr, viterbi, forward."""
-    scores = each(_heldout, [(song, seed) for song in handles(songs)], "Fitting first halves")
+    scores = each(
+        _heldout, [(song, seed) for song in handles(songs)], "Fitting first halves", threads=True
+    )
     rows = [(name, *row) for name, song in zip(songs.song, scores, strict=True) for row in song]
     return pd.DataFrame(rows, columns=["song", "nr", "viterbi", "forward"])
 
@@ -125,15 +127,36 @@ def whole_song_model(song: Song, design: Design, seed: int) -> Parameters:
 
 
 def similarities(
-    songs: Sequence[Song], owners: Sequence[Song], design: Design, seed: int = 0
+    songs: Sequence[Song],
+    owners: Sequence[Song],
+    design: Design,
+    seed: int = 0,
+    *,
+    folds: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Each song's score by Eq. 6 or Eq. 2 under each owner's model: (songs, owners)."""
+    """Each song's score by Eq. 6 or Eq. 2 under each owner's model: (songs, owners).
+
+    If the songs are the owners and have `folds`, pairs within a fold are left at minus infinity,
+    since cross-validation never looks at them.
+    """
     label = f"model {design.nr} of {len(DESIGNS)}"
-    models = each(whole_song_model, [(song, design, seed) for song in owners], f"Fitting {label}")
-    rows = [tuple(songs[i : i + _SONGS_A_TASK]) for i in range(0, len(songs), _SONGS_A_TASK)]
-    columns = [stack(models[i : i + _MODELS_A_TASK]) for i in range(0, len(models), _MODELS_A_TASK)]
-    blocks = each(_score_block, list(product(rows, columns, [design])), f"Scoring {label}")
-    return np.block([blocks[i : i + len(columns)] for i in range(0, len(blocks), len(columns))])
+    tasks: list[tuple[Any, ...]] = [(song, design, seed) for song in owners]
+    models = each(whole_song_model, tasks, f"Fitting {label}", threads=True)
+    parts = [(np.arange(len(songs)), np.arange(len(owners)))]
+    if folds is not None:
+        parts = [(np.flatnonzero(folds == k), np.flatnonzero(folds != k)) for k in np.unique(folds)]
+    tasks, places = [], []
+    for some, others in parts:
+        for columns in np.array_split(others, -(-len(others) // _MODELS_A_TASK)):
+            block = stack([models[i] for i in columns])
+            for rows in np.array_split(some, -(-len(some) // _SONGS_A_TASK)):
+                tasks.append((tuple(songs[i] for i in rows), block, design))
+                places.append(np.ix_(rows, columns))
+    scores = np.full((len(songs), len(owners)), -np.inf)
+    blocks = each(_score_block, tasks, f"Scoring {label}", threads=True)
+    for place, values in zip(places, blocks, strict=True):
+        scores[place] = values
+    return scores
 
 
 @cached
@@ -172,7 +195,7 @@ def predictions(songs: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
     folds, tables = song_folds(songs, seed), []
     names, genres = songs.song.to_numpy(), songs.genre.to_numpy()
     for nr, design in DESIGNS.items():
-        scores = similarities(handles(songs), handles(songs), design, seed)
+        scores = similarities(handles(songs), handles(songs), design, seed, folds=folds)
         nearest = evaluation.nearest_neighbours(scores, folds)
         table = songs[["song", "genre", "artist"]].assign(nr=nr, fold=folds)
         table["neighbour"], table["predicted"] = names[nearest], genres[nearest]

@@ -152,10 +152,12 @@ def clip_scores(
         for _, rows in train.groupby("genre"):
             chosen = rows.groupby(["path", "sha256"], sort=False)["clip"].agg(tuple)
             tasks.append((tuple((Song(*song), c) for song, c in chosen.items()), features, states))
-    models = stack(each(_fit, tasks, f"Fitting {label}"))
+    models = stack(each(_fit, tasks, f"Fitting {label}", threads=True))
     songs = handles(clips.drop_duplicates("sha256"))
     blocks = [tuple(songs[i : i + _SONGS_A_TASK]) for i in range(0, len(songs), _SONGS_A_TASK)]
-    scores = np.vstack(each(_score, [(b, features, models) for b in blocks], f"Scoring {label}"))
+    scores = np.vstack(
+        each(_score, [(b, features, models) for b in blocks], f"Scoring {label}", threads=True)
+    )
     return scores.reshape(len(clips), len(trainings), -1)
 
 

@@ -1,0 +1,14 @@
+import subprocess
+import sys
+
+import pandas as pd
+from support import ROOT
+
+
+def test_the_benchmark_runs_and_its_answers_agree(tmp_path):
+    """Its times are not looked at."""
+    script = ROOT / "benchmarks/bench.py"
+    subprocess.run([sys.executable, script, "--tiny", "--out", tmp_path / "bench.csv"], check=True)
+    table = pd.read_csv(tmp_path / "bench.csv")
+    assert table.stage.nunique() == 6
+    assert table[~table["shape"].str.contains("left-to-right")].differ.isna().all()
