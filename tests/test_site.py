@@ -30,7 +30,8 @@ class Quiet(SimpleHTTPRequestHandler):
 def site(tmp_path_factory):
     """The chapters keep their stored outputs, which nbval checks."""
     folder = tmp_path_factory.mktemp("site")
-    config = (ROOT / "_config.yml").read_text().replace("notebooks: force", "notebooks: auto")
+    config = (ROOT / "_config.yml").read_text()
+    config = config.replace("execute:\n", "execute:\n  exclude_patterns: ['*.ipynb']\n")
     (folder / "config.yml").write_text(config.replace("book/_ext", str(ROOT / "book/_ext")))
     program = Path(sys.executable).with_name("jupyter-book")
     options = ["--warningiserror", "--config", folder / "config.yml", "--path-output", folder]
