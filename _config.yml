@@ -24,6 +24,7 @@ sphinx:
     hmbook: book/_ext
   config:
     html_static_path: [book/static]
+    html_context: {default_mode: auto}  # without it the theme logs an error on every page
     html_css_files: [book.css]
     html_theme_options:
       navbar_persistent: []  # otherwise the menu button is dead on phones
