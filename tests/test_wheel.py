@@ -27,7 +27,8 @@ def test_the_wheel_replicates(small_corpus, tmp_path):
     kernel.write_text(
         json.dumps({"argv": ["false"], "display_name": "broken", "language": "python"})
     )
-    env = os.environ | {"JUPYTER_PATH": str(tmp_path / "jupyter")}
+    # The second folder has the templates of the borrowed nbconvert.
+    env = os.environ | {"JUPYTER_PATH": f"{tmp_path}/jupyter:{sys.prefix}/share/jupyter"}
 
     code = "import hmmusic; print(*hmmusic.load_corpus().path, sep='\\n')"
     paths = run(python, "-c", code).splitlines()

@@ -107,8 +107,10 @@ def slider(
         margin={"l": 60, "r": 20, "t": 30, "b": 20},
         legend={"orientation": "h", "y": 1.02, "yanchor": "bottom"},
     ).update_layout(layout)
-    config = {"displayModeBar": False, "responsive": True}
-    html = figure.to_html(config, include_plotlyjs=False, full_html=False, div_id=f"slider-{name}")
+    config = {"displayModeBar": False}
+    # Only the HTML is responsive: in JupyterLab that folds the figure to nothing at the first move.
+    options = {"include_plotlyjs": False, "full_html": False, "div_id": f"slider-{name}"}
+    html = figure.to_html(config | {"responsive": True}, **options)
     # JupyterLab draws the JSON. The book uses the HTML, and serves plotly.js itself.
     _html(
         f'<div class="hm-slider" role="group" aria-label="{escape(alt)}">{html}</div>',
