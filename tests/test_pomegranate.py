@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -273,3 +275,16 @@ def test_a_gmm_honours_priors_and_a_weight_of_zero(rng):
     assert model.predict_log_proba(x)[:, 1].isneginf().all()
     assert_allclose(model.predict_proba(x, even), model.predict_proba(x))
     assert_allclose(model.log_probability(x, even), model.log_probability(x) - np.log(3))
+
+
+def test_apricot_is_imported_only_when_pomegranate_uses_it():
+    code = """
+import sys, hmmusic
+hmmusic.HMM
+assert "apricot" not in sys.modules
+from pomegranate.kmeans import KMeans
+x = [[0.0], [0.1], [0.2], [9.0], [9.1], [9.2]]
+labels = KMeans(2, init="submodular-facility-location").fit_predict(x).tolist()
+assert labels in ([0, 0, 0, 1, 1, 1], [1, 1, 1, 0, 0, 0]) and sys.modules["apricot"].__file__
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

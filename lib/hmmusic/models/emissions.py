@@ -9,10 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from pomegranate import distributions as stock
-from pomegranate.distributions._distribution import ConditionalDistribution, Distribution
-from pomegranate.gmm import GeneralMixtureModel
-from pomegranate.hmm._base import _BaseHMM
 from scipy.special import logsumexp, softmax
 
 from ..checks import as_probabilities
@@ -20,9 +16,11 @@ from ..errors import InputError
 from .em import EMPTY
 from .engine.clusters import cluster
 from .floor import centre_and_floor, floored
+from .stock import BaseHMM, ConditionalDistribution, Distribution, GeneralMixtureModel
+from .stock import distributions as stock
 
 # These have no density for a single frame or, in HalfNormal's case, one that does not sum to 1.
-_UNUSABLE = _BaseHMM, ConditionalDistribution, stock.ZeroInflated, stock.HalfNormal
+_UNUSABLE = BaseHMM, ConditionalDistribution, stock.ZeroInflated, stock.HalfNormal
 
 
 def parts(distribution: Any) -> Iterator[Any]:

@@ -9,9 +9,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from pomegranate.distributions import Categorical, Normal
-from pomegranate.gmm import GeneralMixtureModel
-from pomegranate.hmm import DenseHMM
 
 from ..checks import as_array, as_probabilities
 from ..errors import InputError
@@ -19,6 +16,7 @@ from .categorical import CategoricalParameters, symbol_densities
 from .emissions import parts
 from .engine.densities import spreads_of
 from .parameters import Parameters, checked
+from .stock import Categorical, DenseHMM, GeneralMixtureModel, Normal
 
 # The classes that `Parameters` can describe. StudentT and LogNormal also inherit from Normal.
 NORMALS = {Normal}

@@ -13,9 +13,6 @@ from typing import Any, NoReturn, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from pomegranate.distributions import Categorical, Normal
-from pomegranate.gmm import GeneralMixtureModel
-from pomegranate.hmm import DenseHMM
 
 from ..checks import (
     as_array,
@@ -34,6 +31,7 @@ from .emissions import begin, draw, log_densities_of, own_copy, parts, reestimat
 from .engine.densities import state_densities
 from .parameters import Fitting, Parameters, as_fitting, checked, draw_path, sample
 from .reading import NORMALS, chain_of, gaussians_of, parameters_of, read, states_of
+from .stock import Categorical, DenseHMM, GeneralMixtureModel, Normal
 
 
 def mean_scores(songs: Any, model: Any, method: str) -> np.ndarray:

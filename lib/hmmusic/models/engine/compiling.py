@@ -34,6 +34,7 @@ def _folder() -> Path | None:
 
 
 FOLDER = _folder()
+_OURS = "hmmusic.models."
 
 
 class _Notice(event.Listener):
@@ -42,7 +43,7 @@ class _Notice(event.Listener):
     said = False
 
     def on_start(self, compiling: Any) -> None:
-        if self.said or not compiling.data["dispatcher"].__module__.startswith("hmmusic.models."):
+        if self.said or not compiling.data["dispatcher"].__module__.startswith(_OURS):
             return
         self.said = True
         if "ipykernel" in sys.modules:
@@ -57,7 +58,26 @@ class _Notice(event.Listener):
         pass
 
 
+class _LightParts(event.Listener):
+    """Optimises a `part` only lightly. LLVM goes over it again in each kernel that calls it, and
+    doing that in full at every level of calls would take half as long again."""
+
+    def __init__(self) -> None:
+        self.levels: list[Any] = []
+
+    def on_start(self, compiling: Any) -> None:
+        self.levels.append(usual := numba.config.OPT)
+        function = compiling.data["dispatcher"]
+        ours = function.__module__.startswith(_OURS)
+        light = ours and function.targetoptions.get("no_cpython_wrapper")
+        numba.config.OPT = type(usual)(1) if light else self.levels[0]
+
+    def on_end(self, compiling: Any) -> None:
+        numba.config.OPT = self.levels.pop()
+
+
 event.register("numba:compile", _Notice())
+event.register("numba:compile", _LightParts())
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -70,5 +90,7 @@ def kernel(function: Callable[..., Any]) -> Any:
         numba.config.CACHE_DIR = usual
 
 
+# For a function that only kernels call.
+part = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 # For a part of a kernel's inner loop. It cannot make arrays, and so need not count references.
 inlined = numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .compiling import inlined, kernel
+from .compiling import inlined, kernel, part
 from .lanes import BYTES, LOG_ZERO, exp, full, load, log, maximum, store, zeros
 
 
@@ -49,7 +49,7 @@ def _fill(tiles: np.ndarray, x: np.ndarray, centre: np.ndarray) -> None:
                 tiles[k, d, lane] = x[k * lanes + lane, d] - centre[d]
 
 
-@kernel
+@part
 def new_tables(count: int, spreads: np.ndarray, dtype: Any) -> np.ndarray:
     """Room for `count` tables of a model with these `spreads`."""
     states, mix, dimensions = spreads.shape[:3]
@@ -145,10 +145,10 @@ def sum_exp(scores: np.ndarray, at: int, some: range, best: Any, keep: bool = Fa
     """The sum of exp(score - best) over `some` Gaussians. With `keep`, each replaces its score."""
     parts = full(scores, 0)
     for g in some:
-        part = exp(load(scores, (at, g, 0)) - best)
+        term = exp(load(scores, (at, g, 0)) - best)
         if keep:
-            store(scores, (at, g, 0), part)
-        parts += part
+            store(scores, (at, g, 0), term)
+        parts += term
     return parts
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import inlined, kernel
+from .compiling import inlined, kernel, part
 from .lanes import BYTES, LOG_ZERO, exp, full, load, log, maximum, store, total, zeros
 
 LANES = BYTES // 8
@@ -110,7 +110,7 @@ def _deal(x: np.ndarray, centre: np.ndarray, place: int, tiles: Any, marks: Any)
         k, lane = (k + 1, lane) if k + 1 < len(tiles) else (0, lane + 1)
 
 
-@kernel
+@part
 def smooth(b: Any, marks: Any, start: np.ndarray, a: np.ndarray, counts: np.ndarray) -> float:
     """Turn one batch's log densities `b` into posteriors, in place, and add to `counts`.
 
@@ -218,9 +218,9 @@ def _filter(w: _Trellis, k: int) -> None:
                 store(w.came, (k, e, 0), path)
                 top, e = maximum(top, path), e + 1
             for edge in range(first, e):
-                part = exp(load(w.came, (k, edge, 0)) - top)
-                store(w.came, (k, edge, 0), part)
-                parts += part
+                term = exp(load(w.came, (k, edge, 0)) - top)
+                store(w.came, (k, edge, 0), term)
+                parts += term
             scale = follows / parts
             for edge in range(first, e):
                 store(w.came, (k, edge, 0), load(w.came, (k, edge, 0)) * scale)
