@@ -17,6 +17,7 @@ RATES = 1_000, 768_000  # samples a second
 LOUDEST = 32  # a sample may pass full scale, as after a gain, but not by more than 30 dB
 NARROW = 12  # our own features have up to this many dimensions, however short the sound
 LARGEST = 1e12  # a frame's values stay below this, so that squared distances fit in float32
+_REAL = "biuf"  # NumPy's kinds of real number
 
 
 def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
@@ -60,6 +61,8 @@ def as_array(name: str, values: Any) -> np.ndarray:
     """Real numbers from an array, a tensor, a DataFrame or nested lists."""
     if type(values) is not np.ndarray:
         values = _unwrapped(name, values)
+    elif values.dtype.kind in _REAL:
+        return values
     try:
         array = np.asarray(values)
         if array.dtype == object:
@@ -69,7 +72,7 @@ def as_array(name: str, values: Any) -> np.ndarray:
             f"{name} must be a dense array of numbers, with rows of one length and no text or "
             f"missing values ({error})"
         ) from error
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in _REAL:
         advice = ": take their magnitudes with abs()" if array.dtype.kind == "c" else ""
         raise InputError(f"{name} must be real numbers, not {array.dtype.name}{advice}")
     return array
@@ -97,18 +100,9 @@ def as_finite(name: str, values: Any, axes: int = 0) -> np.ndarray:
     return array
 
 
-def as_probabilities(name: str, values: Any) -> np.ndarray:
-    """A float64 copy of probabilities that sum to 1 along their last axis."""
-    array = np.array(as_array(name, values), float, order="C", ndmin=1)
-    if not (array.size and array.min() >= 0):
-        raise InputError(f"{name} must hold probabilities, not their logarithms, and no NaN")
-    if not abs(array.sum(axis=-1) - 1).max() < 1e-5:
-        advice = ": divide by their sum"
-        if array.ndim > 1:
-            columns = np.allclose(array.sum(axis=-2), 1)
-            advice = " in each row: " + ("transpose it" if columns else "divide each by its sum")
-        raise InputError(f"{name} must hold probabilities that sum to 1{advice}")
-    return array
+def extremes(array: np.ndarray) -> tuple[Any, Any]:
+    """The least and the greatest value, or NaN. This is quicker to begin than `min` and `max`."""
+    return array.item(array.argmin()), array.item(array.argmax())
 
 
 def as_samples(samples: Any, least: int) -> np.ndarray:
@@ -168,7 +162,8 @@ def as_sequences(data: Any, dimensions: int = 0, *, wide: bool = True) -> list[n
                 f"the frames have {array.shape[1]} dimensions but {owner} has {expected}"
                 + ": transpose (dimensions, frames) arrays with .T" * transposed
             )
-        if not -LARGEST < float(array.min()) <= float(array.max()) < LARGEST:
+        least, greatest = extremes(array)
+        if not -LARGEST < least <= greatest < LARGEST:
             raise InputError(f"the frames hold NaN, infinity or a value beyond {LARGEST:g}")
     rows, columns = arrays[0].shape
     if not wide and columns > max(rows, NARROW) and all(len(array) == rows for array in arrays):
@@ -178,9 +173,12 @@ def as_sequences(data: Any, dimensions: int = 0, *, wide: bool = True) -> list[n
             f"{rows} frames of {columns} dimensions, pass wide=True"
         )
     # float32 stays as it is: a copy of a whole corpus would double its size.
-    kinds = (np.float32 if array.dtype == np.float32 else float for array in arrays)
-    arrays = [np.ascontiguousarray(array, kind) for array, kind in zip(arrays, kinds, strict=True)]
-    return [array if array.flags.writeable else array.copy() for array in arrays]
+    return [as_plain(array, np.float32 if array.dtype == np.float32 else float) for array in arrays]
+
+
+def as_plain(array: np.ndarray, dtype: Any = float) -> np.ndarray:
+    """The array, or a copy, in the one layout that the kernels are compiled for."""
+    return array if array.dtype == dtype and array.flags.carray else array.astype(dtype, "C")
 
 
 def as_integers(name: str, data: Any, count: int) -> list[np.ndarray]:
@@ -189,31 +187,41 @@ def as_integers(name: str, data: Any, count: int) -> list[np.ndarray]:
     A sequence may also be a (frames, 1) column, as pomegranate and hmmlearn have it.
     """
     arrays = _pieces(name, data, 1)
-    if not all(len(array) for array in arrays):
+    if not all(map(len, arrays)):
         raise InputError(f"there are no {name} in a sequence: leave it out")
-    joined = np.concatenate(arrays)
-    if not (joined.min() >= 0 and joined.max() < count and (joined == joined // 1).all()):
+    every = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+    least, greatest = extremes(every)
+    if not 0 <= least <= greatest < count or (every.dtype.kind == "f" and (every % 1).any()):
         raise InputError(
             f"{name} must be whole numbers from 0 to {count - 1}, and these run from "
-            f"{joined.min()} to {joined.max()}: np.unique(x, return_inverse=True) numbers them"
+            f"{least} to {greatest}: np.unique(x, return_inverse=True) numbers them"
         )
     return [array.astype(np.int64, copy=False) for array in arrays]
 
 
+def joined(sequences: list[np.ndarray], dtype: Any = float) -> np.ndarray:
+    """Checked sequences end to end. A single one is not copied."""
+    if len(sequences) == 1:
+        return as_plain(sequences[0], dtype)
+    return np.concatenate(sequences, dtype=dtype)
+
+
 def _pieces(name: str, data: Any, axes: int, inside: bool = False) -> list[np.ndarray]:
     """Take lists and batches apart, down to arrays with at most this many axes."""
-    if isinstance(data, str | bytes | Mapping | set) or not isinstance(data, Iterable):
-        raise InputError(f"{name} must be an array or a list of arrays, not {type(data).__name__}")
-    # A list, a generator, or a Series of arrays may hold sequences of different lengths.
-    shape, kind = getattr(data, "shape", None), getattr(data, "dtype", None)
-    if shape is None or (len(shape) == 1 and kind == np.dtype(object)):
-        data = list(data)
-        if not data:
-            raise InputError(f"there are no {name}" + " in a sequence: leave it out" * inside)
-        # [[0], [1]] is two sequences of symbols, but inside a batch it is one, as a column.
-        column = inside and axes == 1 and all(_depth(item) == 1 and len(item) == 1 for item in data)
-        if _depth(data[0]) >= axes and not column:
-            return [piece for item in data for piece in _pieces(name, item, axes, True)]
+    if type(data) is not np.ndarray or data.dtype.hasobject:
+        if isinstance(data, str | bytes | Mapping | set) or not isinstance(data, Iterable):
+            kind = type(data).__name__
+            raise InputError(f"{name} must be an array or a list of arrays, not {kind}")
+        # A list, a generator, or a Series of arrays may hold sequences of different lengths.
+        shape, dtype = getattr(data, "shape", None), getattr(data, "dtype", None)
+        if shape is None or (len(shape) == 1 and dtype == np.dtype(object)):
+            data = list(data)
+            if not data:
+                raise InputError(f"there are no {name}" + " in a sequence: leave it out" * inside)
+            # [[0], [1]] is two sequences of symbols, but inside a batch it is one, as a column.
+            column = inside and axes == 1 and all(_depth(x) == 1 and len(x) == 1 for x in data)
+            if _depth(data[0]) >= axes and not column:
+                return [piece for item in data for piece in _pieces(name, item, axes, True)]
     array = as_array(name, data)
     if axes == 1 and array.ndim > 1 and array.shape[-1] == 1:
         array = array[..., 0]

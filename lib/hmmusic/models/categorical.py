@@ -53,7 +53,7 @@ def train_categorical(
     def step(model: CategoricalParameters) -> tuple[CategoricalParameters, float]:
         log_b = symbol_densities(model)
         start, transitions, counts, score = chain_step(log_b, x, lengths, model[:2], fitting)
-        emissions = shares(counts.T + fitting.pseudocount, model.emissions)
+        emissions = shares(counts.T.copy() + fitting.pseudocount, model.emissions)
         return CategoricalParameters(start, transitions, emissions), score
 
     return climb(step, model, fitting)[0]

@@ -42,18 +42,16 @@ def _count_chain(data: list[np.ndarray], labels: Any, fitting: Fitting) -> tuple
     paths = as_integers("labels", labels, MAX_STATES)
     if [len(path) for path in paths] != [len(x) for x in data]:
         raise InputError("each sequence needs its own list of labels, with one for every frame")
-    occupancy = np.bincount(joined := np.concatenate(paths))
+    occupancy = np.bincount(labelled := np.concatenate(paths))
     if not occupancy.all():
         raise InputError(
             f"no frame is labelled {occupancy.argmin()}: number the states from 0 with no gaps, "
             "as np.unique(labels, return_inverse=True) does"
         )
     states = len(occupancy)
-    first, moves = (
-        np.bincount([path[0] for path in paths], minlength=states),
-        np.zeros((states,) * 2),
-    )
+    first = np.bincount([path[0] for path in paths], minlength=states).astype(float)
+    moves = np.zeros((states, states))
     for path in paths:
         np.add.at(moves, (path[:-1], path[1:]), 1)
     even = np.full((states, states), 1 / states)  # what a state keeps if it is never left
-    return *new_chain(even[0], even, first, moves, occupancy, fitting), joined
+    return *new_chain(even[0], even, first, moves, occupancy, fitting), labelled

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..checks import as_generator, as_sequences, check_count
 from ..errors import InputError
+from .engine.compiling import kernel
 from .engine.smoothing import expected_states
 from .engine.sums import EStep, Sums
 from .floor import centre_and_floor, floored
@@ -120,17 +121,25 @@ def new_chain(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The M step for the start and the transitions, whatever the states emit."""
     begins = occupancy + EMPTY if fitting.start == "occupancy" else first
-    return shares(begins, start), shares(moves + fitting.pseudocount, transitions)
+    start = shares(begins[None], start[None])[0]
+    return start, shares(moves + fitting.pseudocount, transitions)
 
 
+@kernel
 def shares(counts: np.ndarray, old: np.ndarray) -> np.ndarray:
     """Each row of `counts` divided by its sum, to replace the probabilities `old`.
 
     A probability of zero stays zero, and a row with no counts stays as it is.
     """
-    counts = counts * np.sign(old)
-    totals = counts.sum(axis=-1, keepdims=True)
-    return np.divide(counts, totals, out=old.copy(), where=totals > EMPTY)
+    new = np.empty(old.shape)
+    for i in range(len(old)):
+        total = 0.0
+        for j in range(old.shape[1]):
+            new[i, j] = counts[i, j] if old[i, j] > 0 else 0
+            total += new[i, j]
+        for j in range(old.shape[1]):
+            new[i, j] = new[i, j] / total if total > EMPTY else old[i, j]
+    return new
 
 
 def chain_step(

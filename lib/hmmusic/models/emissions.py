@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from scipy.special import logsumexp, softmax
 
-from ..checks import as_probabilities
 from ..errors import InputError
 from .em import EMPTY
 from .engine.clusters import cluster
 from .floor import centre_and_floor, floored
+from .parameters import as_probabilities
 from .stock import BaseHMM, ConditionalDistribution, Distribution, GeneralMixtureModel
 from .stock import distributions as stock
 

@@ -1,19 +1,13 @@
 """The five arrays that make a model: their meaning, their checks, and drawing from them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checks import (
-    as_array,
-    as_generator,
-    as_probabilities,
-    check_choice,
-    check_count,
-    check_number,
-)
+from ..checks import as_array, as_generator, check_choice, check_count, check_number, extremes
 from ..errors import InputError
 from .engine.compiling import kernel
 
@@ -63,6 +57,32 @@ def as_fitting(fitting: Fitting | None) -> Fitting:
     return fitting or Fitting()
 
 
+def as_probabilities(name: str, values: Any) -> np.ndarray:
+    """A float64 copy of probabilities that sum to 1 along their last axis."""
+    array = np.array(as_array(name, values), float, order="C", ndmin=1)
+    if (miss := _worst_sum(array.ravel(), array.shape[-1])) < 1e-5:
+        return array
+    if np.isnan(miss):
+        raise InputError(f"{name} must hold probabilities, not their logarithms, and no NaN")
+    advice = ": divide by their sum"
+    if array.ndim > 1:
+        columns = np.allclose(array.sum(axis=-2), 1)
+        advice = " in each row: " + ("transpose it" if columns else "divide each by its sum")
+    raise InputError(f"{name} must hold probabilities that sum to 1{advice}")
+
+
+@kernel
+def _worst_sum(values: np.ndarray, length: int) -> float:
+    """How far from 1 the sum of a row of this `length` gets, or NaN if a value is not 0 or more."""
+    worst, sound = 0.0, len(values) > 0
+    for first in range(0, len(values), max(length, 1)):
+        row, total = values[first : first + length], 0.0
+        for i in range(length):
+            total, sound = total + row[i], sound & (row[i] >= 0)
+        worst = max(worst, abs(total - 1))
+    return worst if sound else np.nan
+
+
 def stack(models: Sequence[Parameters]) -> Parameters:
     """Models of one shape as one `Parameters`, whose arrays have a first axis of models."""
     return Parameters(*(np.stack(arrays) for arrays in zip(*models, strict=True)))
@@ -87,9 +107,10 @@ def checked(model: Any, *, singular: bool = False) -> Parameters:
         raise InputError(
             f"the arrays' shapes do not agree with means of (states, mix, dimensions): {shapes}"
         )
-    if not (np.isfinite(means).all() and np.isfinite(variances).all()):
+    bounds = *extremes(variances), *extremes(means)
+    if not all(map(math.isfinite, bounds)):
         raise InputError("the means and the variances (covs) must be finite")
-    least = variances.min() if variances.ndim == 3 else _least_eigenvalue(variances)
+    least = bounds[0] if variances.ndim == 3 else _least_eigenvalue(variances)
     rounding = 0 if variances.ndim == 3 else 1e-6
     if least < -rounding if singular else least <= 0:
         raise InputError("the variances (covs) must be above 0 in every direction")

@@ -10,12 +10,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 
-from ..checks import as_array, as_probabilities
+from ..checks import as_array
 from ..errors import InputError
 from .categorical import CategoricalParameters, symbol_densities
 from .emissions import parts
 from .engine.densities import spreads_of
-from .parameters import Parameters, checked
+from .parameters import Parameters, as_probabilities, checked
 from .stock import Categorical, DenseHMM, GeneralMixtureModel, Normal
 
 # The classes that `Parameters` can describe. StudentT and LogNormal also inherit from Normal.
@@ -102,9 +102,10 @@ def chain_of(model: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _logs(model: Any) -> list[Any]:
+    if not isinstance(model, DenseHMM):
+        return [None] * 3
     names = "starts", "edges", "ends"
-    held = [_held(model, name) if isinstance(model, DenseHMM) else None for name in names]
-    return [t if t is None else _numbers(name, t) for name, t in zip(names, held, strict=True)]
+    return [t if (t := _held(model, name)) is None else _numbers(name, t) for name in names]
 
 
 def _held(part: Any, name: str) -> Any:

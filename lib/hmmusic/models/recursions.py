@@ -6,16 +6,18 @@ They work in the log domain, so any transition may be zero.
 Alpha and beta are the same recursion, `arrivals`, run in opposite directions.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import as_array, as_probabilities
+from ..checks import as_array, as_plain
 from ..errors import InputError
-from .engine.chains import best_arrivals, less_best, scaled_arrivals, widened
+from .engine.chains import best_scores, less_best, scaled_arrivals, scaled_scores, widened_logs
 from .engine.compiling import inlined, kernel
 from .engine.pairs import sources_of
+from .parameters import as_probabilities
 
 
 def forward(log_b: ArrayLike, start: ArrayLike, transitions: ArrayLike) -> np.ndarray:
@@ -61,9 +63,10 @@ def checked_chain(
     log_b: ArrayLike, start: ArrayLike | None, transitions: ArrayLike
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The three arrays, in the form that all the functions below take."""
-    b = np.require(as_array("log_b", log_b), float, ["C", "W"])
+    b = as_plain(as_array("log_b", log_b))
     a = as_probabilities("transitions", transitions)
-    pi = np.ones(len(a)) if start is None else as_probabilities("start", start)
+    # `backward` has no start, and nothing reads what stands in for it.
+    pi = np.empty(len(a)) if start is None else as_probabilities("start", start)
     if b.ndim != 2 or not b.size or pi.shape != b.shape[1:] or a.shape != 2 * pi.shape:
         raise InputError(
             "expected the shapes (frames, states), (states,) and (states, states), "
@@ -71,7 +74,7 @@ def checked_chain(
             + ": transpose log_b with .T"
             * (b.ndim == 2 and len(b) == len(a) != b.shape[1])
         )
-    if not b.max() < np.inf:
+    if not b.item(b.argmax()) < np.inf:
         raise InputError(
             "the log densities hold NaN or +inf: give a missing frame 0 in every state, "
             "and floor a variance that is zero"
@@ -81,14 +84,14 @@ def checked_chain(
 
 def log_alpha(log_b: np.ndarray, start: np.ndarray, a: np.ndarray) -> np.ndarray:
     """alpha_t(j) = b_j(x_t) times the sum over i of alpha_t-1(i) a_ij."""
-    alpha = arrivals(log_b, np.arange(len(log_b)), start, a)
+    alpha = arrivals(log_b, start, a, backward=False)
     alpha += log_b
     return alpha
 
 
-def log_beta(log_b: np.ndarray, _: np.ndarray, a: np.ndarray) -> np.ndarray:
+def log_beta(log_b: np.ndarray, start: np.ndarray, a: np.ndarray) -> np.ndarray:
     """beta_t(i) = the sum over j of a_ij b_j(x_t+1) beta_t+1(j), and 1 at the last frame."""
-    return arrivals(log_b, np.arange(len(log_b) - 1, -1, -1), np.ones(len(a)), a.T.copy())
+    return arrivals(log_b, start, a.T.copy(), backward=True)
 
 
 def log_gamma(
@@ -122,16 +125,18 @@ def _xi(alpha: np.ndarray, a: np.ndarray, ahead: np.ndarray) -> np.ndarray:
 
 def best_path(log_b: np.ndarray, start: np.ndarray, a: np.ndarray) -> tuple[float, np.ndarray]:
     """`viterbi` for checked arrays."""
-    log_start, log_a = _logs(start, a)
-    score, path = _viterbi(log_b, log_start, widened(log_a, -np.inf))
+    score, path = _viterbi(log_b, start, a)
     return _possible(score), path
 
 
-def arrivals(log_b: np.ndarray, order: np.ndarray, start: np.ndarray, a: np.ndarray) -> np.ndarray:
-    """log p(earlier frames, state j at t), as (frames, states), taking the frames in `order`."""
+def arrivals(log_b: np.ndarray, start: np.ndarray, a: np.ndarray, backward: bool) -> np.ndarray:
+    """log p(earlier frames, state j at t), as (frames, states).
+
+    Going `backward`, the later frames count as earlier, and 1 stands in for every start.
+    """
     # The engine is quicker, since it takes no logarithms, and it says when they are needed.
-    (score,), quick = scaled_arrivals(log_b, order, np.array([len(order)]), start, a, True)
-    return quick if score > -np.inf else _arrivals(log_b, order, *_logs(start, a), _sources(a))
+    exact, quick = scaled_arrivals(log_b, start, a, backward)
+    return quick if exact else _arrivals(log_b, start, a, backward)
 
 
 def sequence_scores(
@@ -141,24 +146,15 @@ def sequence_scores(
 
     With `rows`, frame t has the log densities ``log_b[rows[t]]``, so a symbol needs only one row.
     """
-    ends, order = np.add.accumulate(lengths), np.arange(len(log_b)) if rows is None else rows
+    lengths, order = np.asarray(lengths), np.arange(len(log_b)) if rows is None else rows
     if method == "viterbi":
-        scores = np.full(len(ends), np.nan)
+        scores = np.full(len(lengths), np.nan)
     else:
-        scores = scaled_arrivals(log_b, order, ends, start, a, False)[0]
-    if np.isnan(scores.sum()):
-        chain = *_logs(start, a), _sources(a), method == "viterbi"
-        _fill_scores(scores, log_b if rows is None else log_b.take(rows, axis=0), ends, *chain)
+        scores = scaled_scores(log_b, order, lengths, start, a)
+    if math.isnan(scores.item(scores.argmax())):
+        log_b = log_b if rows is None else log_b.take(rows, axis=0)
+        _fill_scores(scores, log_b, lengths, start, a, method == "viterbi")
     return scores
-
-
-def _logs(start: np.ndarray, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    with np.errstate(divide="ignore"):
-        return np.log(start), np.log(a)
-
-
-def _sources(a: np.ndarray) -> np.ndarray:
-    return sources_of(a[None], np.zeros(1, np.intp))
 
 
 def _possible(score: float) -> float:
@@ -183,37 +179,30 @@ def _log_sum(terms: np.ndarray, count: int) -> float:
 
 
 @kernel
-def _arrivals(
-    log_b: np.ndarray, order: np.ndarray, log_start: Any, log_a: np.ndarray, sources: np.ndarray
-) -> np.ndarray:
-    states = len(log_start)
-    arrive, paths = np.empty(log_b.shape), np.empty(states)
+def _arrivals(log_b: np.ndarray, start: np.ndarray, a: np.ndarray, backward: bool) -> np.ndarray:
+    frames, states = log_b.shape
+    log_a, sources = widened_logs(a), sources_of(a[None], np.zeros(1, np.intp))
+    arrive, paths = np.empty((frames, states)), np.empty(states)
+    first, stop, step = (frames - 1, -1, -1) if backward else (0, frames, 1)
     for j in range(states):
-        arrive[order[0], j] = log_start[j]
-    for step in range(1, len(order)):
-        last, t = order[step - 1], order[step]
+        arrive[first, j] = 0 if backward else np.log(start[j])
+    for t in range(first + step, stop, step):
         for j in range(states):
             for n in range(sources[j, 0]):  # only the states that can lead to j
                 i = sources[j, n + 1]
-                paths[n] = arrive[last, i] + log_b[last, i] + log_a[i, j]
+                paths[n] = arrive[t - step, i] + log_b[t - step, i] + log_a[i, j]
             arrive[t, j] = _log_sum(paths, sources[j, 0])
     return arrive
 
 
 @kernel
-def _viterbi(log_b: np.ndarray, log_start: Any, log_a: np.ndarray) -> tuple[float, np.ndarray]:
-    frames, states = log_b.shape
-    delta, arrive = np.empty((frames, states)), np.empty(len(log_a))
-    for j in range(states):
-        delta[0, j] = log_start[j] + log_b[0, j]
-    for t in range(1, frames):
-        best_arrivals(delta, t - 1, log_a, arrive)  # the max over i of delta[t-1, i] + log_a[i, j]
-        for j in range(states):
-            delta[t, j] = arrive[j] + log_b[t, j]
-    path, j = np.empty(frames, np.int64), 0
-    for i in range(states):
+def _viterbi(log_b: np.ndarray, start: np.ndarray, a: np.ndarray) -> tuple[float, np.ndarray]:
+    log_a = widened_logs(a)
+    # delta[t, j] is log_b[t, j] plus the max over i of delta[t - 1, i] + log_a[i, j].
+    delta, path, j = best_scores(log_b, start, log_a), np.empty(len(log_b), np.int64), 0
+    for i in range(len(a)):
         j = i if delta[-1, i] > delta[-1, j] else j
-    for t in range(frames - 1, 0, -1):  # go back, each time to the first state that gave delta
+    for t in range(len(path) - 1, 0, -1):  # go back, each time to the first state that gave delta
         path[t], i = j, 0
         while delta[t - 1, i] + log_a[i, j] + log_b[t, j] < delta[t, j]:
             i += 1
@@ -223,17 +212,14 @@ def _viterbi(log_b: np.ndarray, log_start: Any, log_a: np.ndarray) -> tuple[floa
 
 
 @kernel
-def _fill_scores(
-    scores: Any, log_b: Any, ends: Any, log_start: Any, log_a: Any, sources: Any, best: bool
-) -> None:
+def _fill_scores(scores: Any, log_b: Any, lengths: Any, start: Any, a: Any, best: bool) -> None:
     """Work out, in logarithms, those `scores` that are NaN."""
-    wide = widened(log_a, -np.inf)
-    for n in range(len(ends)):
-        piece = log_b[ends[n - 1] if n else 0 : ends[n]]
+    for n in range(len(lengths)):
+        piece, log_b = log_b[: lengths[n]], log_b[lengths[n] :]
         if best:
-            scores[n] = _viterbi(piece, log_start, wide)[0]
+            scores[n] = _viterbi(piece, start, a)[0]
         elif np.isnan(scores[n]):
-            last = _arrivals(piece, np.arange(len(piece)), log_start, log_a, sources)[-1]
+            last = _arrivals(piece, start, a, np.bool_(False))[-1]
             for j in range(len(last)):
                 last[j] += piece[-1, j]
             scores[n] = _log_sum(last, len(last))

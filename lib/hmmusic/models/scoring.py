@@ -49,6 +49,7 @@ def log_likelihoods(
     models = list(models) if several else [models]
     songs = list(songs) if isinstance(songs, Iterator) else songs  # they may be read many times
     columns: dict[int, np.ndarray] = {}
+    others: dict[int, Any] = {}
     shapes: dict[tuple[int, ...], dict[int, Parameters]] = defaultdict(dict)
     for index, model in enumerate(models):
         if isinstance(model, Parameters):
@@ -57,10 +58,13 @@ def log_likelihoods(
             from . import reading, wrappers  # only now is PyTorch needed
 
             if not isinstance(own := reading.read(model).parameters, Parameters):
-                columns[index] = wrappers.mean_scores(songs, model, method)
+                others[index] = model
                 continue
             model = own
         shapes[model.variances.shape][index] = model
+    if others:
+        scored = wrappers.mean_scores(songs, list(others.values()), method)
+        columns.update(zip(others, scored, strict=True))
     for shape, group in shapes.items():
         scores = score_stack(as_sequences(songs, shape[-1]), stack(list(group.values())), method)
         columns.update(zip(group, scores.T, strict=True))

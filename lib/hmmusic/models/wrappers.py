@@ -19,29 +19,47 @@ from ..checks import (
     as_frames,
     as_generator,
     as_integers,
-    as_probabilities,
     as_sequences,
     check_count,
+    joined,
 )
 from ..errors import InputError
 from . import recursions
+from .building import CHAIN, MIXTURE, NORMAL, build
 from .categorical import CategoricalParameters, train_categorical
 from .em import chain_step, climb, train
 from .emissions import begin, draw, log_densities_of, own_copy, parts, reestimate
 from .engine.densities import state_densities
-from .parameters import Fitting, Parameters, as_fitting, checked, draw_path, sample
+from .parameters import (
+    Fitting,
+    Parameters,
+    as_fitting,
+    as_probabilities,
+    checked,
+    draw_path,
+    sample,
+)
 from .reading import NORMALS, chain_of, gaussians_of, parameters_of, read, states_of
 from .stock import Categorical, DenseHMM, GeneralMixtureModel, Normal
 
 
-def mean_scores(songs: Any, model: Any, method: str) -> np.ndarray:
-    """`log_likelihoods` for one model that is not made of Gaussians."""
-    if isinstance(model, CategoricalParameters):
-        model = HMM(model)
-    elif not isinstance(model, HMM):
-        model = HMM.from_distributions(states_of(model), *chain_of(model))
-    log_b, rows, lengths, start, a = model._joined(songs)
-    return recursions.sequence_scores(log_b, rows, lengths, start, a, method) / lengths
+def mean_scores(songs: Any, models: list[Any], method: str) -> list[np.ndarray]:
+    """`log_likelihoods`' columns for models that are not made of Gaussians."""
+    columns, symbols = [], {}  # songs of symbols are checked once for each size of alphabet
+    for model in models:
+        if isinstance(model, CategoricalParameters):
+            model = HMM(model)
+        elif not isinstance(model, HMM):
+            model = HMM.from_distributions(states_of(model), *chain_of(model))
+        chain, own, table = read(model)
+        if not isinstance(own, CategoricalParameters):
+            job: tuple[Any, Any, Any, Any, Any] = model._joined(songs)
+        else:
+            if len(table) not in symbols:
+                symbols[len(table)] = model._joined(songs)[1:3]
+            job = table, *symbols[len(table)], *chain
+        columns.append(recursions.sequence_scores(*job, method) / job[2])
+    return columns
 
 
 def _refuse(**options: Any) -> None:
@@ -76,13 +94,9 @@ class Gaussian(Normal):
     """A `Normal` in float64, which is diagonal if `variance` is a vector."""
 
     def __init__(self, mean: np.ndarray, variance: np.ndarray) -> None:
-        # Normal's constructor takes longer than an EM step, so this copies an empty one instead.
-        state: Any = {k: v.copy() if isinstance(v, dict | set) else v for k, v in _EMPTY.items()}
-        state["_buffers"] = {name: flag.clone() for name, flag in state["_buffers"].items()}
-        arrays = {"_device": np.zeros(1), "means": mean, "covs": variance}
-        state["_parameters"] = {name: _parameter(values) for name, values in arrays.items()}
         kind = "diag" if variance.ndim == 1 else "full"
-        self.__dict__.update(state, d=len(mean), _initialized=True, covariance_type=kind)
+        settings = {"covariance_type": kind, "d": len(mean), "_initialized": True}
+        build(self, NORMAL, means=mean, covs=variance, **settings)
 
     def _reset_cache(self) -> None:
         self._buffers.pop("_w_sum", None)  # only `summarize` has a use for the cache, and makes it
@@ -100,21 +114,18 @@ class Gaussian(Normal):
 
 
 NORMALS.add(Gaussian)
-_EMPTY = {name: value for name, value in vars(Normal()).items() if name not in ("means", "covs")}
-
-
-def _parameter(values: np.ndarray) -> torch.nn.Parameter:
-    return torch.nn.Parameter(torch.from_numpy(values.copy()), requires_grad=False)
 
 
 class _Trained(torch.nn.Module):
     """What `GMM` and `HMM` share: their settings, and training."""
 
-    def _settle(self, fitting: Fitting | None, seed: int) -> None:
-        self.fitting = as_fitting(fitting)
-        self.max_iter, self.tol = self.fitting.max_iter, self.fitting.tol
-        self.random_state = np.random.RandomState(as_generator(seed).bit_generator)
-        self._device.data = self._device.double()  # pomegranate reads its dtype off this
+    fitting: Fitting
+
+    def _build(self, blank: Any, fitting: Fitting | None, seed: int, **attributes: Any) -> Self:
+        fitting = as_fitting(fitting)
+        settings = {"fitting": fitting, "max_iter": fitting.max_iter, "tol": fitting.tol}
+        rng = np.random.RandomState(as_generator(seed).bit_generator)
+        return build(self, blank, random_state=rng, _initialized=True, **settings, **attributes)
 
     def fit(self, X: Any, sample_weight: None = None, priors: None = None) -> Self:
         """Continue EM from the present parameters: `max_iter` steps at most, `tol` a frame."""
@@ -190,10 +201,10 @@ class GMM(_Trained, GeneralMixtureModel):
         self._assemble(model.weights[0], model.means[0], model.variances[0], fitting, seed)
 
     def _assemble(self, weights: Any, means: Any, variances: Any, fitting: Any, seed: int) -> Self:
-        super().__init__(list(map(Gaussian, means, variances)))
-        self.priors = _parameter(weights)
-        self._settle(fitting, seed)
-        return self
+        gaussians, (k, d) = list(map(Gaussian, means, variances)), means.shape
+        return self._build(
+            MIXTURE, fitting, seed, distributions=gaussians, priors=weights, k=k, d=d
+        )
 
     def _emission_matrix(self, X: Any, priors: Any = None) -> torch.Tensor:
         _refuse_lengths(priors)
@@ -240,6 +251,7 @@ class HMM(_Trained, DenseHMM):
             if rows.ndim != 2:
                 raise InputError(f"emissions must be (states, symbols), not {rows.shape}")
             states = [Categorical(torch.tensor(row[None])) for row in rows]
+            chain = _checked_chain(model.start, model.transitions, len(states))
         else:
             model = checked(model)
             states = [
@@ -248,8 +260,8 @@ class HMM(_Trained, DenseHMM):
                 else Gaussian(m[0], v[0])
                 for j, (w, m, v) in enumerate(zip(*model[2:], strict=True))
             ]
-        self._assemble(states, model.start, model.transitions, fitting, seed)
-        self.sample_length = sample_length
+            chain = model.start, model.transitions
+        self._assemble(states, chain, fitting, seed, d=states[0].d, sample_length=sample_length)
 
     @classmethod
     def from_distributions(
@@ -274,47 +286,40 @@ class HMM(_Trained, DenseHMM):
         """
         if not isinstance(distributions, Sequence | torch.nn.ModuleList) or not distributions:
             raise InputError("distributions must be a list, with one for each state")
-        states, model = list(map(own_copy, distributions)), cls.__new__(cls)
+        states = list(map(own_copy, distributions))
         if len(sizes := {state.d for state in states} - {None}) > 1:
             raise InputError(f"the distributions differ in their dimensions: {sorted(sizes)}")
         even = np.full((len(states),) * 2, 1 / len(states))
         chain = even[0] if start is None else start, even if transitions is None else transitions
-        model._assemble(states, *chain, fitting, seed)
-        model.d = max(sizes, default=None)
-        return model
+        chain, d = _checked_chain(*chain, len(states)), max(sizes, default=None)
+        return cls.__new__(cls)._assemble(states, chain, fitting, seed, d=d)
 
     def _assemble(
-        self, states: list[Any], start: Any, transitions: Any, fitting: Fitting | None, seed: int
-    ) -> None:
-        DenseHMM.__init__(self, states)
-        self._settle(fitting, seed)
-        self.start.double()
-        self.end.double()
-        chain = as_probabilities("start", start), as_probabilities("transitions", transitions)
-        # An end probability of 1 in every state, beside rows that sum to 1, is no end state.
+        self, states: list[Any], chain: Any, fitting: Any, seed: int, **more: Any
+    ) -> Self:
         with np.errstate(divide="ignore"):
-            logs = map(np.log, (*chain, np.ones(len(states))))
-            self.starts, self.edges, self.ends = map(_parameter, logs)
-        chain_of(self)
-        self._initialize()
+            more["starts"], more["edges"] = map(np.log, chain)
+        # An end probability of 1 in every state, beside rows that sum to 1, is no end state.
+        ends = np.zeros(len(states))
+        return self._build(CHAIN, fitting, seed, distributions=states, ends=ends, **more)
 
     def _fitted_states(self) -> list[Any]:
         if not all(part._initialized for part in parts(self)):
             raise InputError("a distribution has not been fitted: call fit first")
         return states_of(self)
 
-    def _joined(self, X: Any) -> tuple[Any, ...]:
+    def _joined(self, X: Any) -> tuple[Any, Any, Any, Any, Any]:
         """What `recursions.sequence_scores` takes, for all the sequences joined end to end."""
         chain, own, table = read(self)
         if isinstance(own, CategoricalParameters):
             data = as_integers("symbols", X, len(table))
-            return table, np.concatenate(data), [len(x) for x in data], *chain
+            return table, joined(data, np.int64), [len(x) for x in data], *chain
         if own:
             data = as_sequences(X, own.means.shape[-1])
-            log_b = state_densities(np.concatenate(data, dtype=float), *own[2:4], table)
+            log_b = state_densities(joined(data), *own[2:4], table)
         else:
             states, data = self._fitted_states(), self._sequences(X, own)
-            log_b = log_densities_of(states, np.concatenate(data, dtype=float))
+            log_b = log_densities_of(states, joined(data))
         return log_b, None, [len(x) for x in data], *chain
 
     def _each(self, step: Any, X: Any, emissions: Any, priors: None) -> list[Any]:
@@ -325,7 +330,8 @@ class HMM(_Trained, DenseHMM):
             if len(set(lengths)) > 1:
                 raise InputError("this method needs sequences of one length: pass them one by one")
             log_b = log_b if rows is None else log_b.take(rows, axis=0)
-            return [step(own, *chain) for own in log_b.reshape(len(lengths), lengths[0], -1)]
+            n = lengths[0]
+            return [step(log_b[t : t + n], *chain) for t in range(0, len(log_b), n)]
         if X is not None:
             _refuse_lengths(emissions)
         batch, (start, a) = as_array("emissions", emissions), chain_of(self)
@@ -333,8 +339,7 @@ class HMM(_Trained, DenseHMM):
         return [step(*recursions.checked_chain(log_b, start, a)) for log_b in sequences]
 
     def _scores(self, X: Any, method: str) -> torch.Tensor:
-        log_b, rows, lengths, start, a = self._joined(X)
-        return torch.from_numpy(recursions.sequence_scores(log_b, rows, lengths, start, a, method))
+        return torch.from_numpy(recursions.sequence_scores(*self._joined(X), method))
 
     def log_probability(self, X: Any, priors: None = None) -> torch.Tensor:
         """Each sequence's log-likelihood over all paths: a total, not a mean."""
@@ -364,18 +369,27 @@ class HMM(_Trained, DenseHMM):
         """Transition counts, log posteriors, first and last posteriors, and log-likelihoods."""
         _refuse_lengths(priors)
         results = self._each(recursions.log_gamma, X, emissions, priors)
-        log_gamma, counts, scores = map(_batch, zip(*results, strict=True))
-        return counts, log_gamma, log_gamma[:, 0].exp(), log_gamma[:, -1].exp(), scores
+        log_gamma, counts, scores = map(_stacked, zip(*results, strict=True))
+        first, last = np.exp(log_gamma[:, 0]), np.exp(log_gamma[:, -1])
+        return tuple(map(torch.from_numpy, (counts, log_gamma, first, last, scores)))
 
     def predict_log_proba(self, X: Any, priors: None = None) -> torch.Tensor:
         """log gamma, as (sequences, frames, states)."""
-        _refuse_lengths(priors)
-        results = self._each(partial(recursions.log_gamma, count=False), X, None, priors)
-        return _batch([log_gamma for log_gamma, _, _ in results])
+        return torch.from_numpy(self._log_gamma(X, priors))
 
     def predict_proba(self, X: Any, priors: None = None) -> torch.Tensor:
         """gamma, p(state j at t | all frames), as (sequences, frames, states)."""
-        return self.predict_log_proba(X, priors).exp_()
+        log_gamma = self._log_gamma(X, priors)
+        return torch.from_numpy(np.exp(log_gamma, out=log_gamma))
+
+    def predict(self, X: Any, priors: None = None) -> torch.Tensor:
+        """Each frame's likeliest state, as (sequences, frames)."""
+        return torch.from_numpy(self._log_gamma(X, priors).argmax(axis=2))
+
+    def _log_gamma(self, X: Any, priors: None) -> np.ndarray:
+        _refuse_lengths(priors)
+        results = self._each(partial(recursions.log_gamma, count=False), X, None, priors)
+        return _stacked([log_gamma for log_gamma, _, _ in results])
 
     def sample(self, n: int, length: int | None = None) -> Any:
         """A list of `n` sequences; with `return_sample_paths` set, that and a list of their paths.
@@ -404,7 +418,19 @@ class HMM(_Trained, DenseHMM):
         return by_state[path.argsort(kind="stable").argsort()]
 
 
+def _checked_chain(start: Any, transitions: Any, states: int) -> tuple[Any, Any]:
+    chain = as_probabilities("start", start), as_probabilities("transitions", transitions)
+    if (shapes := [p.shape for p in chain]) != [(states,), (states, states)]:
+        raise InputError(
+            f"start and transitions must have the shapes {(states,)} and {(states, states)}, "
+            f"not {shapes[0]} and {shapes[1]}"
+        )
+    return chain
+
+
+def _stacked(results: Sequence[Any]) -> np.ndarray:
+    return np.asarray(results[0])[None] if len(results) == 1 else np.array(results)
+
+
 def _batch(results: Sequence[Any]) -> torch.Tensor:
-    return torch.from_numpy(
-        np.asarray(results[0])[None] if len(results) == 1 else np.array(results)
-    )
+    return torch.from_numpy(_stacked(results))

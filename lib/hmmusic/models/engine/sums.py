@@ -116,19 +116,23 @@ def _add_moments(
     for k in range(count):
         frames += load(weight, (k, 0))
     mass[j, m] += total(frames)
-    for d in range(tiles.shape[1]):
-        once, twice = full(tiles, 0), full(tiles, 0)
+    dimensions = tiles.shape[1]
+    for d in range(0, dimensions, 2):  # two dimensions go together, to keep the processor busy
+        e = min(d + 1, dimensions - 1)
+        x_once = x_twice = y_once = y_twice = full(tiles, 0)
         for k in range(count):
-            x = load(tiles, (first + k, d, 0))
-            weighted = load(weight, (k, 0)) * x
-            once += weighted
-            twice += weighted * x
-        linear[j, m, d] += total(once)
+            x, y = load(tiles, (first + k, d, 0)), load(tiles, (first + k, e, 0))
+            wx, wy = load(weight, (k, 0)) * x, load(weight, (k, 0)) * y
+            x_once, x_twice = x_once + wx, x_twice + wx * x
+            y_once, y_twice = y_once + wy, y_twice + wy * y
+        own = linear[j, m]
+        own[d], own[e] = own[d] + total(x_once), own[e] + total(y_once)
         if square.ndim == 3:
-            square[j, m, d] += total(twice)
-        else:
-            square[j, m, d, d] += total(twice)
-            for e in range(d):
+            own = square[j, m]
+            own[d], own[e] = own[d] + total(x_twice), own[e] + total(y_twice)
+    if square.ndim == 4:
+        for d in range(dimensions):
+            for e in range(d + 1):
                 twice = full(tiles, 0)
                 for k in range(count):
                     x = load(tiles, (first + k, d, 0)) * load(tiles, (first + k, e, 0))
