@@ -30,6 +30,7 @@ import hmmusic
 
 Row = dict[str, Any]
 PEERS = ["pomegranate", "hmmlearn", "scikit-learn", "dynamax", "librosa"]
+RARE_PEERS = ["scipy", "Musly"]  # these have no column
 
 
 class Shape(NamedTuple):
@@ -63,6 +64,13 @@ SHAPES = [
     Shape(12, 4, "20 MFCCs", 2584),
     Shape(1, 16, "13 MFCCs", 2584),
     Shape(1, 50, "20 MFCCs", 2584),
+]
+COMMANDS = [
+    "songs bundled",
+    "similar SONG --among bundled",
+    "sort SONG --examples bundled",
+    "compare --out DIR --models hmm:3x3,gmm:9",
+    "replicate --out DIR",
 ]
 FEATURES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "8 MFCCs": hmmusic.mfcc,
@@ -196,8 +204,7 @@ def compared(call: Call) -> Row:
             if not n:
                 sys.exit(f"{call.stage}, {call.shape}: we give {ours}, and {name} gives {theirs}")
             differ.add(name)
-    if "scipy" in row:  # it has no column
-        row["shape"] += ", against scipy"
+    row["shape"] += "".join(f", against {name}" for name in RARE_PEERS if name in row)
     return row | {"differ": differ}
 
 
@@ -208,16 +215,29 @@ def compilation() -> float:
         "hmmusic.log_likelihoods(x, hmmusic.fit_hmm(x, 2))"
     )
     with tempfile.TemporaryDirectory() as empty:
-        began = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-c", code], env=os.environ | {"XDG_CACHE_HOME": empty}, check=True
-        )
-        return time.perf_counter() - began
+        return _seconds("-c", code, XDG_CACHE_HOME=empty)
+
+
+def commands() -> pd.DataFrame:
+    """Seconds for each command on the bundled corpus: from an empty cache, and then again."""
+    song, times = hmmusic.load_corpus().path[0], {}
+    for command in COMMANDS:
+        with tempfile.TemporaryDirectory() as folder:
+            words = [{"SONG": song, "DIR": f"{folder}/out"}.get(w, w) for w in command.split()]
+            times[command] = [_seconds("-m", "hmmusic", *words, HMMUSIC_CACHE=folder) for _ in "12"]
+    return pd.DataFrame(times, ["first", "again"]).T
+
+
+def _seconds(*arguments: str, **variables: str) -> float:
+    usual = {name: value for name, value in os.environ.items() if "_NUM_THREADS" not in name}
+    began, command = time.perf_counter(), [sys.executable, *arguments]
+    subprocess.run(command, env=usual | variables, check=True, capture_output=True)
+    return time.perf_counter() - began
 
 
 def report(rows: list[Row]) -> pd.DataFrame:
-    """Nanoseconds a frame (and a model, or a step) or a song, and the ratio to the fastest peer."""
-    names = [*PEERS, "scipy"]
+    """Nanoseconds for each of `per`, such as a frame, and the ratio to the fastest peer."""
+    names = [*PEERS, *RARE_PEERS]
     table = pd.DataFrame(
         rows, columns=["stage", "shape", "per", "ours", *names, "two cores", "differ"]
     )
@@ -262,10 +282,11 @@ def main() -> None:
     table = report(rows)
     print(table.to_string(index=False, na_rep=""), end="\n\n")
     print(table.groupby("stage").ratio.agg([gmean, "min"]).round(1).to_string())
-    if not (options.tiny or options.calls):
-        print(f"\nA machine's first fit and score: {compilation():.0f} s")
     if options.out:
         table.to_csv(options.out, index=False)
+    if not (options.tiny or options.calls or options.only):
+        print(f"\nA machine's first fit and score: {compilation():.1f} s\n")
+        print(commands().round(1).to_string())
 
 
 if __name__ == "__main__":

@@ -3,10 +3,15 @@
 All pairs and training on diagonal Gaussians, which the studies spend their time on, are there.
 """
 
+import os
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
+import av
 import librosa
 import numpy as np
 import peers
@@ -31,7 +36,7 @@ def near(slack: float, view: Callable[[Any], Any] = np.asarray) -> Callable[[Any
 class Call(NamedTuple):
     stage: str
     shape: str
-    per: int  # the frames or songs that one call deals with
+    per: int  # the frames, songs or minutes that one call deals with
     ours: Job
     theirs: Sequence[tuple[str, Job]]
     agree: Callable[[Any, Any], bool] = close
@@ -293,7 +298,8 @@ def statistics(count: int) -> Iterator[Call]:
     for name, values, scale in ("mean_interval", a, 1), ("share_interval", 1.0 * (a > b), 100):
         ours = partial(getattr(evaluation, name), values, songs)
         theirs = partial(peers.bootstrap_interval, scale * values)
-        yield call(name, ours, "scipy", theirs, near(0.05))
+        yield call(f"first {name}", partial(_with_new_draws, ours), "scipy", theirs, near(0.05))
+        yield call(f"later {name}", ours, "scipy", theirs, near(0.05))
     yield sklearn(
         "artist_groups",
         [artists],
@@ -321,6 +327,39 @@ def statistics(count: int) -> Iterator[Call]:
     )
 
 
+def _with_new_draws(job: Job) -> Any:
+    evaluation._resamples.cache_clear()
+    return job()
+
+
+def searches(samples: np.ndarray, count: int, seconds: int) -> Iterator[Call]:
+    """A first `similar` among MP3s as they are usually ripped: 44.1 kHz, stereo, 128 kb/s."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{n:03}.mp3") for n in range(count)]
+        for path, piece in zip(paths, np.array_split(samples, count), strict=True):
+            _rip(np.resize(piece, 22050 * seconds), path)
+
+        def ours() -> list[str]:
+            with (
+                tempfile.TemporaryDirectory() as cache,
+                mock.patch.dict(os.environ, HMMUSIC_CACHE=cache),
+            ):
+                return list(hmmusic.similar(paths[0], folder, top=3).path)
+
+        theirs = [("Musly", job) for job in peers.musly_searches(paths)]
+        shape, minutes = f"{count} MP3s of {seconds} s", count * seconds // 60
+        yield Call("First similar", shape, minutes, ours, theirs, lambda a, b: b[0] in a)
+
+
+def _rip(samples: np.ndarray, path: Path) -> None:
+    stereo = np.array([samples, np.roll(samples, 3)])
+    frame = av.AudioFrame.from_ndarray(stereo, format="fltp", layout="stereo")
+    frame.sample_rate = 22050
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libmp3lame", rate=44100, bit_rate=128_000)
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+
+
 def _steps(count: int) -> hmmusic.Fitting:
     return hmmusic.Fitting(max_iter=count, tol=0)
 
@@ -342,6 +381,7 @@ def every_call(samples: np.ndarray, tiny: bool) -> Iterator[Call]:
         (partial(classifiers, frames), [(6, 300), (30, 1000)]),
         (partial(signal_steps, samples), [(2,), (120,)]),
         (statistics, [(200,), (2000,)]),
+        (partial(searches, samples), [(12, 60), (12, 240)] * peers.HAS_MUSLY),
     ]
     for calls, sizes in groups:
         for size in sizes[:1] if tiny else sizes:

@@ -8,6 +8,7 @@ function that runs EM and gives the fitted means. Set-up and compilation stay ou
 import importlib.util
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import librosa
@@ -24,11 +25,12 @@ from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.neighbors import NearestNeighbors
 
-from hmmusic import CategoricalParameters, Fitting, Parameters, fit_parameters
+from hmmusic import CategoricalParameters, Fitting, Parameters, fit_parameters, load_audio
 from hmmusic.models.engine.clusters import LLOYD_STEPS
 
 Job = Callable[[], Any]
 HAS_DYNAMAX = importlib.util.find_spec("dynamax") is not None
+HAS_MUSLY = importlib.util.find_spec("pymusly") is not None
 
 
 def scorers(songs: np.ndarray, model: Parameters, method: str) -> Iterator[tuple[str, int, Job]]:
@@ -247,6 +249,22 @@ def nearest(scores: np.ndarray, folds: np.ndarray) -> np.ndarray:
     distances = np.where(folds[:, None] == folds, 2, 1 - scores)
     search = NearestNeighbors(n_neighbors=1, metric="precomputed").fit(distances)
     return search.kneighbors(distances, return_distance=False)
+
+
+def musly_searches(paths: list[Path]) -> Iterator[Job]:
+    """Musly ranks the files by their likeness to the first: with our decoder, and with its own."""
+    from pymusly import MuslyJukebox, is_ffmpeg_present
+
+    def search(read: Callable[[Any, str], Any]) -> list[str]:
+        box = MuslyJukebox()
+        tracks = [read(box, str(path)) for path in paths]
+        box.set_style(tracks)
+        first, *others = zip(box.add_tracks(tracks), tracks, strict=True)
+        return [str(paths[1 + n]) for n in np.argsort(box.compute_similarity(first, others))]
+
+    yield partial(search, lambda box, path: box.track_from_audiodata(load_audio(path)))
+    if is_ffmpeg_present():
+        yield partial(search, lambda box, path: box.track_from_audiofile(path, 0))
 
 
 def pomegranate(model: Parameters) -> Any:

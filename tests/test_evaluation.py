@@ -84,3 +84,12 @@ def test_splits_are_70_30_where_they_can_be():
 
 def test_an_unknown_artist_is_not_one_artist():
     assert len(set(evaluation.artist_groups([None, "x", np.nan, "x"]))) == 3
+
+
+def test_resamples_are_numpys_however_often_they_are_asked_for():
+    artists = np.arange(30) % 7
+    expected = np.random.default_rng(5).multinomial(7, [1 / 7] * 7, 250)[:, artists]
+    for _ in range(2):
+        counts = evaluation.resampled_counts(artists, 250, seed=5)
+        assert_array_equal(counts, expected)
+        counts[:] = 0  # a caller's edit must not reach the next caller

@@ -288,3 +288,28 @@ labels = KMeans(2, init="submodular-facility-location").fit_predict(x).tolist()
 assert labels in ([0, 0, 0, 1, 1, 1], [1, 1, 1, 0, 0, 0]) and sys.modules["apricot"].__file__
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_copied_objects_are_as_constructed_ones_and_share_nothing(rng):
+    arrays = random_model(rng, 2, 2, 3)
+    ours, other = HMM(arrays), HMM(arrays)
+    start, a, weights, means, variances = map(torch.tensor, arrays)
+    mixtures = [
+        GeneralMixtureModel([Normal(m, v, "diag") for m, v in zip(mu, var, strict=True)], w)
+        for w, mu, var in zip(weights, means, variances, strict=True)
+    ]
+    stock = DenseHMM(mixtures, a, start, torch.ones(2))
+    theirs = dict(stock.named_parameters())
+    assert dict(ours.named_parameters()).keys() == theirs.keys()
+    for name, value in ours.named_parameters():
+        assert value.dtype == torch.float64
+        assert_allclose(value, theirs[name])
+    for (name, part), twin in zip(ours.named_modules(), other.modules(), strict=True):
+        assert vars(part).keys() >= vars(stock.get_submodule(name)).keys()
+        part.register_forward_hook(print)
+        for tensor in (*part.buffers(False), *part.parameters(False)):
+            tensor.fill_(1)
+        assert not twin._forward_hooks
+    fresh = HMM(arrays).state_dict()
+    assert all(torch.equal(value, fresh[name]) for name, value in other.state_dict().items())
+    assert not fresh["frozen"]

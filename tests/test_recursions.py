@@ -154,3 +154,18 @@ def test_the_input_may_have_any_layout_and_is_left_alone(rng):
     for recursion in (hmmusic.forward, hmmusic.viterbi, hmmusic.posteriors):
         assert_array_equal(recursion(frozen, start, a.T.copy().T)[1], recursion(log_b, start, a)[1])
     assert_array_equal(log_b, kept)
+
+
+@pytest.mark.parametrize("leak", [1e-299, 1e-305, 1e-320])
+def test_the_smallest_transitions_keep_their_logarithms(leak):
+    log_b, a = np.array([[0, -np.inf], [-np.inf, 0]]), np.array([[1, leak], [0, 1]])
+    assert hmmusic.viterbi(log_b, [1, 0], a)[0] == pytest.approx(np.log(leak), rel=1e-14)
+    assert hmmusic.forward(log_b, [1, 0], a)[1, 1] == pytest.approx(np.log(leak), rel=1e-14)
+
+
+def test_models_of_different_alphabets_each_check_the_symbols():
+    large, small = (hmmusic.CategoricalParameters([1], [[1]], [[1 / n] * n]) for n in (4, 2))
+    scores = hmmusic.log_likelihoods([[0, 1], [1]], [large, small, large])
+    assert_allclose(np.exp(scores), [[0.25, 0.5, 0.25]] * 2)
+    with pytest.raises(hmmusic.InputError, match="from 0 to 1"):
+        hmmusic.log_likelihoods([[0, 3]], [large, small])

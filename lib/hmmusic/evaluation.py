@@ -3,6 +3,7 @@
 The chapter "Is the difference real?" derives them.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ from numpy.typing import ArrayLike
 
 from .checks import as_generator, check_count
 from .errors import InputError
+
+DRAWS = 10_000
+_BLOCK = 100  # resamples at a time, which bounds the memory
 
 
 class SignTest(NamedTuple):
@@ -79,14 +83,24 @@ def linked(count: int, pairs: ArrayLike) -> np.ndarray:
     return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
 
 
-def resampled_counts(artists: ArrayLike, draws: int = 10_000, seed: int = 0) -> np.ndarray:
+def resampled_counts(artists: ArrayLike, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
     """The bootstrap by artist: how often each song is in each resample, as (draws, songs).
 
     A resample draws as many artists as there are, with replacement, and takes all their songs.
     """
     _, group = np.unique(artist_groups(_columns(artists=artists)[0]), return_inverse=True)
-    count, draws = group.max() + 1, check_count("draws", draws)
-    return as_generator(seed).multinomial(count, [1 / count] * count, draws)[:, group]
+    count, draws = int(group.max()) + 1, check_count("draws", draws)
+    return _resamples(count, draws, check_count("seed", seed, 0))[:, group].astype(int)
+
+
+@lru_cache(4)
+def _resamples(count: int, draws: int, seed: int) -> np.ndarray:
+    """How often each artist is drawn. Drawing is slow, and a study asks for the same many times."""
+    rng, chances = as_generator(seed), np.full(count, 1 / count)
+    counts = np.empty((draws, count), np.uint8)  # 256 draws of one artist would never happen
+    for block in np.split(counts, range(_BLOCK, draws, _BLOCK)):
+        block[:] = rng.multinomial(count, chances, len(block))
+    return counts
 
 
 def resampled_means(values: ArrayLike, artists: ArrayLike) -> np.ndarray:
@@ -98,10 +112,13 @@ def resampled_means(values: ArrayLike, artists: ArrayLike) -> np.ndarray:
     (artists,) = _columns(artists=artists)
     if table.ndim not in (1, 2) or len(table) != len(artists) or not np.isfinite(table).all():
         raise InputError(f"values must be a finite number for each of the {len(artists)} songs")
-    by_artist = pd.DataFrame(table).groupby(artist_groups(artists))
-    counts = resampled_counts(np.arange(by_artist.ngroups)).astype(float)
-    means = counts @ by_artist.sum().to_numpy() / (counts @ by_artist.size().to_numpy())[:, None]
-    return np.average(means, axis=1, weights=resampled_counts(range(means.shape[1]), seed=1))
+    _, group = np.unique(artist_groups(artists), return_inverse=True)
+    totals = np.column_stack([np.ones(len(table)), table])  # the songs, and then each seed's sum
+    totals = np.column_stack([np.bincount(group, column) for column in totals.T])
+    blocks = np.split(_resamples(len(totals), DRAWS, 0), DRAWS // _BLOCK)
+    sums = np.vstack([block.astype(float) @ totals for block in blocks])
+    means = sums[:, 1:] / sums[:, :1]
+    return np.average(means, axis=1, weights=_resamples(means.shape[1], DRAWS, 1))
 
 
 def mean_interval(values: ArrayLike, artists: ArrayLike, level: float = 95) -> tuple[float, float]:
@@ -160,21 +177,26 @@ def random_split(
         if np.count_nonzero(sizes) < 2:
             raise InputError(f"{genre} has only one, which cannot be on both sides")
     rng, totals = as_generator(seed), counts.sum(axis=0)
-
-    def miss(taken: np.ndarray) -> float:
-        one_sided = (taken == 0) | (taken == totals)
-        return (abs(taken / totals - test) + 10 * one_sided).sum()
-
+    # misses[genre][n] is how bad it is to test n items of that genre. Lists are quicker to index.
+    tested = (np.arange(total + 1) for total in totals)
+    misses = [(abs(n / n[-1] - test) + 10 * (n % n[-1] == 0)).tolist() for n in tested]
+    contents: list[list[tuple[int, int]]] = [[] for _ in counts]  # each group's genres and sizes
+    for group, genre, size in np.c_[np.argwhere(counts), counts[counts > 0]].tolist():
+        contents[group].append((genre, size))
     for _ in range(20):  # groups that span genres can lead one order into a dead end
-        chosen, taken, moved = np.zeros(len(counts), bool), np.zeros(len(totals), int), True
+        chosen, taken, moved = [False] * len(counts), [0] * len(totals), True
         while moved:  # in random order, move a group to the other side whenever that helps
             moved = False
-            for group in rng.permutation(len(counts)):
-                after = taken + (-counts[group] if chosen[group] else counts[group])
-                if miss(after) < miss(taken) - 1e-12:
-                    chosen[group], taken, moved = not chosen[group], after, True
-        if ((taken > 0) & (taken < totals)).all():
-            return chosen[member]
+            for group in rng.permutation(len(counts)).tolist():
+                sign, gain = -1 if chosen[group] else 1, 0.0
+                for genre, size in contents[group]:
+                    gain += misses[genre][taken[genre]] - misses[genre][taken[genre] + sign * size]
+                if gain > 1e-12:
+                    chosen[group], moved = not chosen[group], True
+                    for genre, size in contents[group]:
+                        taken[genre] += sign * size
+        if all(0 < n < total for n, total in zip(taken, totals, strict=True)):
+            return np.array(chosen)[member]
     raise InputError("no split was found that leaves every genre on both sides")
 
 
@@ -230,11 +252,27 @@ def fold_accuracies(truth: ArrayLike, predicted: ArrayLike, folds: ArrayLike) ->
 
 def confusion_matrix(truth: ArrayLike, predicted: ArrayLike) -> pd.DataFrame:
     """Rows are true genres and columns predicted ones. Each row sums to 100."""
-    true, guess = map(pd.Series, _columns(truth=truth, predicted=predicted))
-    if guess.isna().any():
+    true, guess = _columns(truth=truth, predicted=predicted)
+    codes, genres = pd.factorize(np.concatenate([true, guess], dtype=object), sort=True)
+    if codes.min() < 0:
         raise InputError("predicted has missing values")
-    shares = pd.crosstab(true, guess, rownames=["true"], colnames=["predicted"], normalize="index")
-    return 100 * shares.reindex(columns=sorted({*true, *guess}), fill_value=0.0)
+    counts, names = np.zeros((len(genres),) * 2), pd.Index(list(genres), name="predicted")
+    np.add.at(counts, (codes[: len(true)], codes[len(true) :]), 1)
+    seen = counts.any(axis=1)
+    shares = counts[seen] / counts[seen].sum(axis=1, keepdims=True)
+    return pd.DataFrame(100 * shares, names[seen].rename("true"), names)
+
+
+def confusion_cells(predictions: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """A `confusion_matrix` of the columns genre and predicted for each value of `keys`.
+
+    The result has a row for each cell: the `keys`, true, predicted and percent.
+    """
+    matrices = {
+        key: confusion_matrix(rows.genre, rows.predicted).stack()
+        for key, rows in predictions.groupby(keys, sort=False)
+    }
+    return pd.concat(matrices, names=keys).reset_index(name="percent")
 
 
 def _columns(**columns: ArrayLike) -> list[np.ndarray]:

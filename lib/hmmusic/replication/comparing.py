@@ -23,6 +23,7 @@ from ..studies import by_song, comparison, folder, karpov
 from ..studies.names import Features, parse_features, parse_models
 from ..studies.run import Run, check_seed
 from ..studies.songs import frames_of, usable
+from ..studies.verdicts import interval
 from ..tables import write_csv
 from .report import Report
 
@@ -108,7 +109,7 @@ def sentences(pairs: pd.DataFrame, corpus: str) -> list[str]:
     return [
         f"On “{corpus}”, {pair.a} fits {pair.wins} of {pair.n} songs better than {pair.b} "
         f"({judged(pair.p)}). Its accuracy differs by {pair.gap:+z.1f} points (95 % interval "
-        f"{pair.gap_low:+z.1f} to {pair.gap_high:+z.1f}; {judged(pair.gap_p)})."
+        f"{interval(pair.gap_low, pair.gap_high)}; {judged(pair.gap_p)})."
         for pair in pairs.itertuples()
     ]
 

@@ -72,16 +72,12 @@ def run(
     fit, predicted = pd.concat(fits, ignore_index=True), pd.concat(predictions, ignore_index=True)
     artists = pd.Series(groups(songs, by_artist=True), songs.song)
     right = _per_song(predicted.assign(acc=100.0 * (predicted.genre == predicted.predicted)), "acc")
-    matrices = {
-        key: evaluation.confusion_matrix(rows.genre, rows.predicted).stack()
-        for key, rows in predicted.groupby(["model", "seed"], sort=False)
-    }
     return {
         "summary": _summary(designs, fit, right, songs.set_index("song").genre, artists),
         "pairs": _pairs([str(design.nr) for design in designs], fit, right, artists),
         "fit": fit,
         "predictions": predicted,
-        "confusion": pd.concat(matrices, names=["model", "seed"]).reset_index(name="percent"),
+        "confusion": evaluation.confusion_cells(predicted, ["model", "seed"]),
     }
 
 

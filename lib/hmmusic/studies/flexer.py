@@ -110,11 +110,7 @@ def fold_accuracies(predicted: pd.DataFrame, column: str = "predicted") -> pd.Da
 
 def confusions(predicted: pd.DataFrame) -> pd.DataFrame:
     """Each model's confusion matrix: nr, true, predicted, percent."""
-    matrices = {
-        nr: evaluation.confusion_matrix(rows.genre, rows.predicted).stack()
-        for nr, rows in predicted.groupby("nr")
-    }
-    return pd.concat(matrices, names=["nr"]).reset_index(name="percent")
+    return evaluation.confusion_cells(predicted.sort_values("nr", kind="stable"), ["nr"])
 
 
 def table2(scores: pd.DataFrame, predicted: pd.DataFrame | None = None) -> pd.DataFrame:

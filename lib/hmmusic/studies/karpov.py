@@ -220,11 +220,5 @@ def summary(predicted: pd.DataFrame) -> pd.DataFrame:
 
 def confusions(predicted: pd.DataFrame) -> pd.DataFrame:
     """Each experiment's confusion matrix in row per cent, averaged over its trials."""
-    matrices = {
-        key: evaluation.confusion_matrix(rows.genre, rows.predicted).stack()
-        for key, rows in predicted.groupby([*KEYS, "trial"], sort=False)
-    }
-    cells = pd.concat(matrices, names=[*KEYS, "trial"])
-    return (
-        cells.groupby([*KEYS, "true", "predicted"], sort=False).mean().reset_index(name="percent")
-    )
+    cells = evaluation.confusion_cells(predicted, [*KEYS, "trial"])
+    return cells.groupby([*KEYS, "true", "predicted"], sort=False).percent.mean().reset_index()

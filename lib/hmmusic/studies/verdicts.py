@@ -91,8 +91,8 @@ def readable(table: pd.DataFrame, corpus: str = "Emotify") -> pd.DataFrame:
 
     def ours(row: pd.Series) -> str:
         level = 99 if row.kind == "difference" or row.verdict == "does not replicate" else 95
-        low, high = row[f"low{level}"], row[f"high{level}"]
-        return f"{round(row.ours, 9):+z.1f} ({level} %: {low:+z.1f} to {high:+z.1f})"
+        span = interval(row[f"low{level}"], row[f"high{level}"])
+        return f"{round(row.ours, 9):+z.1f} ({level} %: {span})"
 
     columns = {
         "Claim": table.study + ": " + table.claim,
@@ -101,6 +101,15 @@ def readable(table: pd.DataFrame, corpus: str = "Emotify") -> pd.DataFrame:
         "Verdict": table.verdict,
     }
     return pd.DataFrame(columns)
+
+
+def interval(low: float, high: float) -> str:
+    """An interval as text. An end that is just below zero keeps its sign, since it may decide.
+
+    >>> interval(-0.04, 2.5), interval(-1e-15, 2.5)
+    ('-0.0 to +2.5', '+0.0 to +2.5')
+    """
+    return " to ".join(f"{round(end, 9) + 0.0:+.1f}" for end in (low, high))
 
 
 def clip_accuracies(clips: pd.DataFrame, artists: pd.Series, keys: list[str]) -> pd.DataFrame:
