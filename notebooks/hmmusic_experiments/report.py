@@ -12,6 +12,7 @@ import pandas as pd
 from IPython.display import display
 
 from hmmusic import evaluation
+from hmmusic.studies import verdicts
 
 
 def contrast(gap: pd.Series, artists: pd.Series, level: float = 95) -> pd.Series:
@@ -34,7 +35,7 @@ def contrasts(
 
 def interval(test: pd.Series, spec: str = "+z.1f") -> str:
     """A contrast's interval in words, with its ends in the format `spec`."""
-    return f"{test.low:{spec}} to {test.high:{spec}}"
+    return verdicts.interval(test.low, test.high, spec.replace("z", ""))
 
 
 def lead(test: pd.Series) -> str:

@@ -103,13 +103,13 @@ def readable(table: pd.DataFrame, corpus: str = "Emotify") -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def interval(low: float, high: float) -> str:
+def interval(low: float, high: float, spec: str = "+.1f") -> str:
     """An interval as text. An end that is just below zero keeps its sign, since it may decide.
 
     >>> interval(-0.04, 2.5), interval(-1e-15, 2.5)
     ('-0.0 to +2.5', '+0.0 to +2.5')
     """
-    return " to ".join(f"{round(end, 9) + 0.0:+.1f}" for end in (low, high))
+    return " to ".join(format(round(end, 9) + 0.0, spec) for end in (low, high))
 
 
 def clip_accuracies(clips: pd.DataFrame, artists: pd.Series, keys: list[str]) -> pd.DataFrame:

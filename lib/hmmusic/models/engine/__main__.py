@@ -20,6 +20,7 @@ for dtype, covariance, topology in product("fd", ("diag", "full"), ("ergodic", "
     log_b = hmmusic.log_densities(x, model)
     hmmusic.posteriors(log_b, *model[:2])
     hmmusic.viterbi(log_b, *model[:2])
-    sequence_scores(log_b, None, [len(x)], *model[:2], "viterbi")
+    for method in "forward", "viterbi":
+        sequence_scores(log_b, None, [len(x)], *model[:2], method)
     hmmusic.sample(model, 2)
 fit_categorical([np.arange(9) % 3], 2, 3, "ergodic", 2, rng, hmmusic.Fitting())
