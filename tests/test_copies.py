@@ -130,3 +130,13 @@ def test_peaks_coincide_within_two_frames_and_one_bin(frames, bins):
     peaks = np.arange(1, 201) * 20 * 256 + 100
     share = fingerprints._overlap(peaks, peaks + frames * 256 + bins, 0)
     assert share == pytest.approx(float(abs(frames) <= 2 and abs(bins) <= 1), abs=0.01)
+
+
+@pytest.mark.parametrize(("share", "copies"), [(0.62, True), (0.4, False)])
+def test_one_shared_passage_decides_for_long_songs(rng, share, copies):
+    for _ in range(100):
+        a = np.arange(4000) * 6 * 256 + rng.integers(10, 100, 4000)
+        b, first = a + 120, rng.integers(3200)
+        shared = first + rng.choice(750, int(750 * share), replace=False)
+        b[shared] = a[shared]
+        assert (fingerprints._overlap(a, b, 0) > 0.55) == copies

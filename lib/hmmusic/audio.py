@@ -113,11 +113,12 @@ def _check_length(path: Path, seconds: float) -> None:
 def _blocks(frames: Iterator[av.AudioFrame], channels: int) -> Iterator[np.ndarray]:
     """The frames as float arrays of (samples, channels)."""
     # FFmpeg only converts to float here: its own mono mix is 3 dB louder than the mean.
-    # Interleaved samples, because PyAV mishandles eight or more separate planes.
-    to_float = av.AudioResampler("flt")
+    # Most codecs give a plane for each channel, but PyAV mishandles eight or more planes.
+    planes = channels < 8
+    to_float = av.AudioResampler("fltp" if planes else "flt")
     for frame in chain(_gathered(frames), [None]):
         for block in to_float.resample(frame):
-            yield block.to_ndarray().reshape(-1, channels)
+            yield block.to_ndarray().T if planes else block.to_ndarray().reshape(-1, channels)
 
 
 def _gathered(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:

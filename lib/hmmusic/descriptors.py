@@ -9,7 +9,7 @@ from scipy import fft
 
 from .checks import as_finite, as_samples
 from .errors import InputError
-from .features import mfcc
+from .features import magnitudes, mfcc
 
 _SIZES = {"moments": 40, "correlations": 190, "deltas": 40, "levels": 45, "onsets": 45}
 _SIZES |= {"modulation": 66, "pulse": 24, "contrast": 24, "tonality": 38}
@@ -67,7 +67,11 @@ def spread(count: int, most: int) -> np.ndarray:
 
 def levelled(samples: np.ndarray) -> np.ndarray:
     """The samples at the one level at which all songs are described."""
-    size = max(samples.std(dtype=float), abs(samples).max() * _LEVEL / 3, 1e-9)  # spare lone clicks
+    # `std` would copy all the samples to float64.
+    power = np.einsum("n,n", samples, samples, dtype=float) / len(samples)
+    deviation = np.sqrt(abs(power - samples.mean(dtype=float) ** 2))
+    peak = max(samples.max(), -samples.min())
+    size = max(deviation, peak * _LEVEL / 3, 1e-9)  # a lone click is not made too loud
     return samples * np.float32(_LEVEL / size)
 
 
@@ -125,7 +129,7 @@ def _pulse(onsets: np.ndarray) -> list[np.ndarray]:
 def _pitch(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From long frames: how far peaks stand out, and how steady and how in tune they are."""
     frames = sliding_window_view(samples, _LONG)[:: _LONG // 2]
-    spectra = abs(fft.rfft(frames * np.hanning(_LONG).astype(np.float32))[:, : _OCTAVES[-1]])
+    spectra = magnitudes(frames, _OCTAVES[-1])
     logs, contrast, steadiness = np.log(spectra + 0.01), [], []
     for low, high in pairwise(_OCTAVES):
         ranked, fifth = np.sort(logs[:, low:high]), (high - low) // 5
@@ -142,7 +146,7 @@ def _pitch(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     chroma = power @ np.eye(12)[semitones.round().astype(int) % 12]
     # Sizes of Fourier coefficients round the circle of pitch classes do not depend on the key.
     chords, key = abs(fft.rfft(chroma)).mean(axis=0)[1:], abs(fft.rfft(chroma.mean(axis=0)))[1:]
-    tuning = power @ np.exp(2j * np.pi * semitones)
+    tuning = power @ np.cos(2 * np.pi * semitones) + 1j * (power @ np.sin(2 * np.pi * semitones))
     return np.array(contrast), np.r_[
         steadiness, chords, key, abs(tuning).mean(), abs(tuning.mean())
     ]

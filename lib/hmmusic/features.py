@@ -1,6 +1,6 @@
 """Samples to a (frames, dimensions) array. See the chapters on MFCCs and on features that see time.
 
-Everything is computed in float64, a block of frames at a time, and returned as float32.
+Cepstra are computed in float64, a block of frames at a time, and returned as float32.
 """
 
 from collections.abc import Iterator
@@ -142,6 +142,17 @@ def _cepstra(
             levels *= levels
         parts.append((np.log(np.maximum(levels @ weights, 1)) @ dct).astype(np.float32))
     return np.concatenate(parts)
+
+
+def magnitudes(frames: np.ndarray, bins: int) -> np.ndarray:
+    """The first `bins` of each frame's spectrum under a Hann window, in the frames' precision."""
+    window = np.hanning(frames.shape[1]).astype(np.float32)
+    levels = np.empty((len(frames), bins), np.result_type(frames, window))
+    step = _BLOCK * FRAME // len(window)  # a block that stays in the processor's cache
+    for first in range(0, len(frames), step):
+        block = slice(first, first + step)
+        np.abs(fft.rfft(frames[block] * window)[:, :bins], out=levels[block])
+    return levels
 
 
 def lpcc(

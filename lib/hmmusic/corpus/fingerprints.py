@@ -11,7 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 import soxr
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
+
+from ..features import magnitudes
 
 _FRAME, _HOP, _BINS = 512, 128, 256  # at a quarter of 22,050 Hz, so 43 frames a second
 _BLOCK = 4096  # frames at a time, which bounds the memory
@@ -21,6 +22,7 @@ _PARTNERS = 4  # a landmark is matched with only this many of its equals, to kee
 _VOTES = 3  # equal landmarks at one lag that make two songs worth laying over each other
 _SHARED = 0.55  # the share of peaks that coincide: about 0.8 in copies, and 0.03 in other songs
 _FEWEST, _PASSAGE = 50, 750  # the peaks in about 3 s and in 45 s
+_NEAR = np.arange(-2, 3, dtype=np.int32)[:, None] * _BINS - 1  # a bin down, in each of five frames
 _PLACE_BITS = 32  # a landmark is sorted as one integer, with its frame in the collection last
 
 
@@ -28,10 +30,10 @@ def peaks(samples: np.ndarray) -> np.ndarray:
     """The peaks of mono samples at 22,050 Hz, in order, each as frame * 256 + bin."""
     low = soxr.resample(samples, 4, 1, "LQ")
     frames = sliding_window_view(low, _FRAME)[::_HOP]
-    window, floor = np.hanning(_FRAME).astype(np.float32), np.ptp(low) / 50  # 70 dB down
+    floor = np.ptp(low) / 50  # 70 dB down
     found = []
     for first in range(0, len(frames), _BLOCK):
-        levels = abs(fft.rfft(frames[first : first + _BLOCK] * window)[:, :_BINS])
+        levels = magnitudes(frames[first : first + _BLOCK], _BINS)
         highest = _running_maximum(_running_maximum(levels).T).T
         found.append(first * _BINS + np.flatnonzero((levels == highest) & (levels > floor)))
     return np.concatenate(found).astype(np.int32)
@@ -95,12 +97,22 @@ def _overlap(a: np.ndarray, b: np.ndarray, lag: int) -> float:
     """
     b = b + lag * _BINS
     first, last = max(a[0], b[0]), min(a[-1], b[-1])
-    a, b = sorted((song[(song >= first) & (song <= last)] for song in (a, b)), key=len)
+    within = (song[song.searchsorted(first) : song.searchsorted(last, "right")] for song in (a, b))
+    a, b = sorted(within, key=len)
     if len(a) < _FEWEST:
         return 0.0
-    # A peak of a is found if b has one within two frames and one bin of it.
-    lowest = np.add.outer(np.arange(-2, 3) * _BINS - 1, a)
-    following = np.append(b, last + 3 * _BINS)[b.searchsorted(lowest)]
-    found = (following <= lowest + 2).any(axis=0).cumsum()
-    span = min(len(a) - 1, _PASSAGE)
-    return (found[span:] - found[:-span]).max() / span * (len(a) / len(b)) ** 0.5
+    # Most long pairs share only a phrase, and a glance at every eighth peak shows that.
+    if len(a) > _PASSAGE and _best_share(a[::8], b, _PASSAGE // 8) < _SHARED / 2:
+        return 0.0
+    return _best_share(a, b, min(len(a) - 1, _PASSAGE)) * (len(a) / len(b)) ** 0.5
+
+
+def _best_share(a: np.ndarray, b: np.ndarray, span: int) -> float:
+    """The largest share of `span` neighbouring peaks of a that b has too.
+
+    A peak of b counts if it is within two frames and one bin.
+    """
+    lowest = _NEAR + a
+    gaps = b.take(b.searchsorted(lowest), mode="clip") - lowest
+    found = ((gaps >= 0) & (gaps <= 2)).any(axis=0).cumsum()
+    return (found[span:] - found[:-span]).max() / span
