@@ -14,6 +14,7 @@ def test_the_benchmark_runs_and_its_answers_agree(tmp_path):
     table = pd.read_csv(tmp_path / "bench.csv")
     recorded = pd.read_csv(ROOT / "data/results/bench.csv")
     assert list(table) == list(recorded)
+    assert set(table.stage) >= {"HMM.viterbi", "Categorical, training", "Features"}
     optional = {"First similar"}  # its peer comes only with the extra "bench"
     assert set(table.stage) - optional == set(recorded.stage) - optional
     assert table.ratio.notna().all()
